@@ -1,0 +1,54 @@
+//! The names of the files that make up a dataset.
+
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+
+pub const IDX: &str = "idx";
+pub const RECX: &str = "recx";
+/// Every file that is published together with a `.rec`.
+pub const SIDE_FILES: [&str; 4] = [IDX, RECX, "lst", "classes.json"];
+
+/// `a.idx` for `a.rec`. Any other name stays whole, so `part.0` and `part.1` share no side file.
+pub fn beside(rec: &Path, extension: &str) -> PathBuf {
+    if rec
+        .extension()
+        .is_some_and(|e| e.eq_ignore_ascii_case("rec"))
+    {
+        return rec.with_extension(extension);
+    }
+    let mut name = OsString::from(rec);
+    name.push(format!(".{extension}"));
+    name.into()
+}
+
+/// Where writing to `path` would put the data, so that a symbolic link stays one.
+pub fn follow_links(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let mut path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
+        path.pop();
+        path.push(target);
+    }
+    path
+}
+
+/// `.a.rec.STATE`, in the folder that really holds `a.rec`.
+pub(crate) fn hidden(path: &Path, state: &str) -> PathBuf {
+    let real = follow_links(path);
+    let mut name = OsString::from(".");
+    name.push(real.file_name().unwrap_or_default());
+    name.push(format!(".{state}"));
+    real.with_file_name(name)
+}
+
+/// Tells a file from one that has replaced it.
+pub(crate) fn identity(file: &Metadata) -> impl PartialEq + use<> {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::ino(file);
+    #[cfg(not(unix))]
+    return file.modified().ok();
+}

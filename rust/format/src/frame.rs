@@ -1,0 +1,202 @@
+//! RecordIO framing: `magic, flag << 29 | length, bytes, zeros to a multiple of 4`.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::mem::MaybeUninit;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use crate::field;
+
+pub const MAGIC: [u8; 4] = 0xced7_230a_u32.to_le_bytes();
+pub const HEADER_LEN: usize = 8;
+/// Every record is shorter than this.
+pub const RECORD_LIMIT: usize = 1 << 29;
+
+const WHOLE: u32 = 0;
+const FIRST: u32 = 1;
+const MIDDLE: u32 = 2;
+const LAST: u32 = 3;
+
+static MAGIC_FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(&MAGIC));
+
+/// Where the magic word first stands at a multiple of 4.
+#[inline]
+pub fn find_magic(bytes: &[u8]) -> Option<usize> {
+    let mut from = 0;
+    loop {
+        let at = from + MAGIC_FINDER.find(&bytes[from..])?;
+        if at.is_multiple_of(4) {
+            return Some(at);
+        }
+        from = at.next_multiple_of(4);
+    }
+}
+
+/// Hands the frames of `payload`, which is under [`RECORD_LIMIT`], to `emit` piece by piece.
+#[inline]
+pub fn encode<E>(
+    mut payload: &[u8],
+    mut emit: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let header = |flag: u32, len: usize| {
+        let word = u64::from(flag << 29 | len as u32);
+        (word << 32 | u64::from(u32::from_le_bytes(MAGIC))).to_le_bytes()
+    };
+    let (mut opening, mut closing) = (FIRST, WHOLE);
+    while let Some(at) = find_magic(payload) {
+        emit(&header(opening, at))?;
+        emit(&payload[..at])?;
+        payload = &payload[at + MAGIC.len()..];
+        (opening, closing) = (MIDDLE, LAST);
+    }
+    emit(&header(closing, payload.len()))?;
+    emit(payload)?;
+    emit(&[0; 3][..payload.len().wrapping_neg() % 4])
+}
+
+/// Why some bytes do not start with a whole record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Cut,
+    NotAStart,
+    BrokenPart,
+    UnalignedPart,
+    TooLong,
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cut => "the file ends before this record does",
+            Self::NotAStart => "no record starts here",
+            Self::BrokenPart => "a later part of this record is damaged",
+            Self::UnalignedPart => "this record is split as SageMaker does it, not as MXNet does",
+            Self::TooLong => "this record is longer than the format allows",
+        })
+    }
+}
+
+/// The flag and the length of the frame that starts `bytes`.
+#[inline]
+fn parse_header(bytes: &[u8]) -> Option<(u32, usize)> {
+    let header = bytes.first_chunk::<HEADER_LEN>()?;
+    let word = u32::from_le_bytes(field(header, 4));
+    (header[..4] == MAGIC).then_some((word >> 29, word as usize % RECORD_LIMIT))
+}
+
+/// A walk over one record's frames, which can go on once more bytes have arrived.
+#[derive(Default)]
+pub struct Walk {
+    stored: usize,
+    len: usize,
+}
+
+impl Walk {
+    #[inline]
+    pub fn advance<'a>(&mut self, bytes: &'a [u8]) -> Result<Frames<'a>, Fault> {
+        loop {
+            let rest = &bytes[self.stored..];
+            let (flag, len) = match (self.stored, parse_header(rest)) {
+                (0, Some(header @ (WHOLE | FIRST, _))) => header,
+                (1.., Some(header @ (MIDDLE | LAST, _))) => header,
+                _ if rest.len() < HEADER_LEN => return Err(Fault::Cut),
+                (0, _) => return Err(Fault::NotAStart),
+                _ => return Err(Fault::BrokenPart),
+            };
+            let stored = HEADER_LEN + len.next_multiple_of(4);
+            if stored > rest.len() {
+                return Err(Fault::Cut);
+            }
+            self.stored += stored;
+            self.len += len;
+            if self.len >= RECORD_LIMIT {
+                return Err(Fault::TooLong);
+            }
+            if matches!(flag, WHOLE | LAST) {
+                return Ok(Frames {
+                    stored: &bytes[..self.stored],
+                    len: self.len,
+                    is_split: flag == LAST,
+                });
+            }
+            if !len.is_multiple_of(4) {
+                return Err(Fault::UnalignedPart);
+            }
+            self.len += MAGIC.len();
+        }
+    }
+}
+
+/// The frames of one whole record.
+#[derive(Clone, Copy, Debug)]
+pub struct Frames<'a> {
+    stored: &'a [u8],
+    len: usize,
+    is_split: bool,
+}
+
+impl<'a> Frames<'a> {
+    /// The record that starts `bytes`.
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Fault> {
+        Walk::default().advance(bytes)
+    }
+
+    /// The record as it stands in the file.
+    #[inline]
+    pub fn stored(&self) -> &'a [u8] {
+        self.stored
+    }
+
+    #[inline]
+    pub fn payload_len(&self) -> usize {
+        self.len
+    }
+
+    /// The payload in place, unless it is split over several frames.
+    #[inline]
+    pub fn contiguous(&self) -> Option<&'a [u8]> {
+        (!self.is_split).then(|| &self.stored[HEADER_LEN..][..self.len])
+    }
+
+    pub fn payload(&self) -> Cow<'a, [u8]> {
+        self.contiguous().map_or_else(
+            || {
+                let mut joined = Vec::with_capacity(self.len);
+                self.join(|piece| joined.extend_from_slice(piece));
+                joined.into()
+            },
+            Cow::from,
+        )
+    }
+
+    /// Fills all of `out`, which has the payload's length.
+    #[inline]
+    pub fn copy_to<'o>(&self, out: &'o mut [MaybeUninit<u8>]) -> &'o mut [u8] {
+        if let Some(payload) = self.contiguous() {
+            return out.write_copy_of_slice(payload);
+        }
+        out.write_copy_of_slice(&self.payload())
+    }
+
+    /// Emits exactly `len` bytes, even if a mapped file has changed since the walk.
+    fn join(&self, mut emit: impl FnMut(&[u8])) {
+        let mut missing = self.len;
+        let mut emit_some = |piece: &[u8]| {
+            let count = piece.len().min(missing);
+            emit(&piece[..count]);
+            missing -= count;
+        };
+        let mut rest = self.stored;
+        while let Some((_, len)) = parse_header(rest)
+            && let Some((part, after)) = rest[HEADER_LEN..].split_at_checked(len)
+        {
+            emit_some(part);
+            emit_some(&MAGIC);
+            rest = after;
+        }
+        emit_some(self.stored);
+    }
+}

@@ -1,0 +1,237 @@
+//! The `.idx` text index: one `key<TAB>offset` line a record.
+
+use crate::frame::{Frames, find_magic};
+use crate::keys::{Key, Keys, MAX_KEYS};
+
+/// How many lines of titles and column names may stand above the first record.
+const MAX_TITLE_LINES: usize = 8;
+const BOM: &str = "\u{feff}";
+
+/// Where each record starts, and its key.
+#[derive(Default)]
+pub struct Index {
+    pub keys: Keys,
+    pub offsets: Vec<u64>,
+}
+
+impl Index {
+    #[inline]
+    pub fn push(&mut self, key: Key<'_>, offset: u64) {
+        self.keys.push(key);
+        self.offsets.push(offset);
+    }
+}
+
+#[inline]
+pub fn write_line(key: Key<'_>, offset: u64, out: &mut Vec<u8>) {
+    key.write_to(out);
+    out.push(b'\t');
+    out.extend(itoa::Buffer::new().format(offset).as_bytes());
+    out.push(b'\n');
+}
+
+/// Refuses a key that would not read back from its line as itself.
+#[inline]
+pub fn check_key(key: Key<'_>) -> Result<(), String> {
+    match key {
+        Key::Text(text)
+            if text.is_empty()
+                || text != text.trim()
+                || text.starts_with(BOM)
+                || text.contains(['\t', '\n', '\r']) =>
+        {
+            Err(format!(
+                "the key {text:?} cannot stand in a .idx: it is empty, holds a tab or a line \
+                 end, or has space around it"
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Parses a `.idx` as programs write it and as people save it. The error names the line.
+pub fn parse(text: &[u8]) -> Result<Index, String> {
+    let mut rest = text.strip_prefix(BOM.as_bytes()).unwrap_or(text);
+    let separator = separator(rest);
+    let mut index = Index::default();
+    // A line of a record has 4 bytes or more, so a file of blank lines reserves no more than that.
+    let lines = memchr::memchr_iter(b'\n', rest).count().min(rest.len() / 4);
+    index.offsets.reserve_exact(lines + 1);
+    crate::storage::prefer_huge_pages(index.offsets.spare_capacity_mut());
+    let (mut number, mut titles) = (0_usize, Vec::new());
+    while !rest.is_empty() {
+        number += 1;
+        if let Some((key, offset, after)) = plain_line(rest) {
+            index.push(Key::Int(key), offset);
+            rest = after;
+            continue;
+        }
+        let end = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+        let (line, after) = rest.split_at(end);
+        rest = &after[after.len().min(1 + usize::from(after.starts_with(b"\r\n")))..];
+        let line = str::from_utf8(line).map_err(|_| format!("line {number} is not UTF-8 text"))?;
+        match any_line(line, separator) {
+            Line::Record(key, offset) => index.push(key, offset),
+            Line::Blank => {}
+            Line::Words if index.offsets.is_empty() && titles.len() < MAX_TITLE_LINES => {
+                titles.push((number, line));
+            }
+            Line::Words if index.offsets.is_empty() => break,
+            Line::Words | Line::Broken => return Err(bad_line(number, line)),
+        }
+    }
+    if let (Some(&(number, line)), []) = (titles.first(), &*index.offsets) {
+        return Err(bad_line(number, line));
+    }
+    if index.offsets.len() > MAX_KEYS {
+        return Err(format!("it lists more than {MAX_KEYS} records"));
+    }
+    index.keys.refresh();
+    Ok(index)
+}
+
+/// Reads keys that a spreadsheet saved as `3.0` as integers, if that makes every key an integer.
+pub fn restore_integers(keys: &mut Keys) {
+    let is_whole = |key| matches!(without_spreadsheet_fraction(key), Key::Int(_));
+    if !keys.all_ints() && keys.iter().all(is_whole) {
+        let mut integers = Keys::default();
+        for key in keys.iter() {
+            integers.push(without_spreadsheet_fraction(key));
+        }
+        integers.refresh();
+        *keys = integers;
+    }
+}
+
+fn bad_line(number: usize, line: &str) -> String {
+    let start: String = line.chars().take(60).collect();
+    format!("line {number} is {start:?}, not a key, a tab and a byte offset")
+}
+
+/// The line that MXNet writes for a key of 0 or more, and what follows it.
+#[inline]
+fn plain_line(text: &[u8]) -> Option<(i64, u64, &[u8])> {
+    let (key, rest) = leading_number(text)?;
+    let (offset, rest) = leading_number(rest.strip_prefix(b"\t")?)?;
+    let rest = rest.strip_prefix(b"\r").unwrap_or(rest);
+    Some((key as i64, offset, rest.strip_prefix(b"\n")?))
+}
+
+#[inline]
+fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut number, mut digits) = (0, 0);
+    for digit in text
+        .first_chunk::<18>()?
+        .map(|byte| byte.wrapping_sub(b'0'))
+    {
+        if digit > 9 {
+            break;
+        }
+        number = number * 10 + u64::from(digit);
+        digits += 1;
+    }
+    (digits == 1 || digits > 1 && text[0] != b'0').then(|| (number, &text[digits..]))
+}
+
+/// The separator of the last line that has content, since the first may be a title.
+fn separator(text: &[u8]) -> char {
+    let mut lines = text.rsplit(|byte| matches!(byte, b'\n' | b'\r'));
+    let last = lines.find(|line| line.iter().any(u8::is_ascii_alphanumeric));
+    let used = |separator: &char| last.is_some_and(|line| line.contains(&(*separator as u8)));
+    ['\t', ';', ',', '|'].into_iter().find(used).unwrap_or('\t')
+}
+
+enum Line<'a> {
+    Record(Key<'a>, u64),
+    Blank,
+    /// A title or column names, if it comes first.
+    Words,
+    Broken,
+}
+
+fn any_line(line: &str, separator: char) -> Line<'_> {
+    let line = line.trim_end_matches(|c: char| c == separator || c.is_whitespace());
+    let line = line.trim_start_matches(|c: char| c == separator || c.is_whitespace());
+    if line.is_empty() {
+        return Line::Blank;
+    }
+    let separated = line.split_once(separator);
+    let (key, offset) = separated
+        .or_else(|| line.split_once(char::is_whitespace))
+        .unwrap_or((line, ""));
+    let (mut key, mut offset) = (key.trim(), offset.trim_start_matches(separator).trim());
+    // In a tab-separated line, quotes around the key alone belong to the key.
+    if separator != '\t' || offset.starts_with('"') {
+        (key, offset) = (unquote(key), unquote(offset));
+    }
+    let key = Key::from_text(key);
+    match (
+        whole_number(key),
+        key,
+        without_zero_fraction(offset).parse(),
+    ) {
+        (Some(_), _, Err(_)) => Line::Broken,
+        (None, _, Err(_)) => Line::Words,
+        (None, _, Ok(_)) if separated.is_none() => Line::Words,
+        (_, key, Ok(offset)) => Line::Record(key, offset),
+    }
+}
+
+fn unquote(field: &str) -> &str {
+    let inner = field.strip_prefix('"').and_then(|f| f.strip_suffix('"'));
+    inner.unwrap_or(field)
+}
+
+fn without_zero_fraction(number: &str) -> &str {
+    match number.split_once('.') {
+        Some((whole, fraction)) if !fraction.is_empty() && fraction.bytes().all(|d| d == b'0') => {
+            whole
+        }
+        _ => number,
+    }
+}
+
+fn whole_number(key: Key<'_>) -> Option<i64> {
+    match key {
+        Key::Int(number) => Some(number),
+        Key::Text(text) => without_zero_fraction(text).parse().ok(),
+    }
+}
+
+/// The integer that a spreadsheet saved as `3.0`, or else the key itself.
+pub fn without_spreadsheet_fraction(key: Key<'_>) -> Key<'_> {
+    match key {
+        Key::Text(text) => match Key::from_text(without_zero_fraction(text)) {
+            Key::Text(_) => key,
+            number => number,
+        },
+        Key::Int(_) => key,
+    }
+}
+
+/// Whether the last offset of `text` may have lost digits, and so name the wrong record.
+///
+/// People often leave out the last line end, so that alone is no fault. It is one if more digits
+/// would give a record of `rec` that the index does not list.
+pub fn may_be_cut(text: &[u8], index: &Index, rec: &[u8]) -> bool {
+    let (Some(b'0'..=b'9'), Some(&last @ 1..)) = (text.last(), index.offsets.last()) else {
+        return false;
+    };
+    let mut listed = index.offsets.clone();
+    listed.sort_unstable();
+    let (mut start, mut end) = (last as usize, (last as usize).saturating_add(1));
+    loop {
+        (start, end) = (start.saturating_mul(10), end.saturating_mul(10));
+        if start >= rec.len() {
+            return false;
+        }
+        let mut from = start.next_multiple_of(4);
+        while let Some(found) = rec.get(from..rec.len().min(end + 3)).and_then(find_magic) {
+            let at = from + found;
+            if Frames::parse(&rec[at..]).is_ok() && listed.binary_search(&(at as u64)).is_err() {
+                return true;
+            }
+            from = at + 4;
+        }
+    }
+}

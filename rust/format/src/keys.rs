@@ -1,0 +1,232 @@
+//! Record keys, and a compact column of them that finds a key's position.
+
+use std::fmt::{self, Display};
+use std::hash::{BuildHasher, RandomState};
+
+/// The most records that one file's index may list.
+pub(crate) const MAX_KEYS: usize = u32::MAX as usize - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key<'a> {
+    Int(i64),
+    Text(&'a str),
+}
+
+impl<'a> Key<'a> {
+    /// A `.idx` cannot tell `7` from `"7"`, so text that spells an integer is that integer.
+    pub fn from_text(text: &'a str) -> Self {
+        match text.parse() {
+            Ok(number) if itoa::Buffer::new().format(number) == text => Self::Int(number),
+            _ => Self::Text(text),
+        }
+    }
+
+    pub(crate) fn write_to(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Int(number) => out.extend(itoa::Buffer::new().format(number).as_bytes()),
+            Self::Text(text) => out.extend(text.as_bytes()),
+        }
+    }
+}
+
+impl Display for Key<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+enum Column {
+    /// `first, first + 1, ...`: the usual case, which needs neither memory nor a table.
+    Counting {
+        first: i64,
+        len: usize,
+    },
+    Ints(Vec<i64>),
+    Texts {
+        text: String,
+        ends: Vec<usize>,
+    },
+}
+
+/// Keys by position. [`Keys::find`] sees the keys pushed before the last [`Keys::refresh`].
+pub struct Keys {
+    column: Column,
+    /// Open addressing over `position + 1`: 6 bytes a key, where a library's table takes up to 11.
+    slots: Vec<u32>,
+    /// How many keys `slots` holds.
+    filed: usize,
+    /// Set when the keys are dense, so that `key - smallest` is a slot of its own.
+    smallest: Option<i64>,
+    hasher: RandomState,
+    multiplier: u64,
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        let hasher = RandomState::new();
+        Self {
+            column: Column::Counting { first: 0, len: 0 },
+            slots: Vec::new(),
+            filed: 0,
+            smallest: None,
+            multiplier: hasher.hash_one(0) | 1,
+            hasher,
+        }
+    }
+}
+
+impl Keys {
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.column {
+            Column::Counting { len, .. } => *len,
+            Column::Ints(keys) => keys.len(),
+            Column::Texts { ends, .. } => ends.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn all_ints(&self) -> bool {
+        !matches!(self.column, Column::Texts { .. })
+    }
+
+    #[inline]
+    pub fn get(&self, position: usize) -> Key<'_> {
+        match &self.column {
+            Column::Counting { first, .. } => Key::Int(first + position as i64),
+            Column::Ints(keys) => Key::Int(keys[position]),
+            Column::Texts { text, ends } => {
+                let start = position.checked_sub(1).map_or(0, |before| ends[before]);
+                Key::from_text(&text[start..ends[position]])
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Key<'_>> {
+        (0..self.len()).map(|position| self.get(position))
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: Key<'_>) {
+        match (&mut self.column, key) {
+            (Column::Counting { first, len }, Key::Int(key))
+                if first.checked_add(*len as i64) == Some(key) =>
+            {
+                *len += 1;
+            }
+            (Column::Ints(keys), Key::Int(key)) => keys.push(key),
+            _ => self.push_other(key),
+        }
+    }
+
+    fn push_other(&mut self, key: Key<'_>) {
+        match (&mut self.column, key) {
+            (Column::Counting { len: 0, .. }, Key::Int(first)) => {
+                self.column = Column::Counting { first, len: 1 };
+            }
+            (&mut Column::Counting { first, len }, Key::Int(key)) => {
+                let counted = (0..len as i64).map(|step| first + step);
+                self.column = Column::Ints(counted.chain([key]).collect());
+            }
+            (Column::Texts { text, ends }, _) => {
+                match key {
+                    Key::Int(number) => text.push_str(itoa::Buffer::new().format(number)),
+                    Key::Text(key) => text.push_str(key),
+                }
+                ends.push(text.len());
+            }
+            _ => {
+                let mut texts = Self::default();
+                let (text, ends) = Default::default();
+                texts.column = Column::Texts { text, ends };
+                for key in self.iter().chain([key]) {
+                    texts.push_other(key);
+                }
+                *self = texts;
+            }
+        }
+    }
+
+    /// Files the keys pushed so far, in amortised constant time a key.
+    #[inline]
+    pub fn refresh(&mut self) {
+        if !matches!(self.column, Column::Counting { .. }) {
+            self.file_new_keys();
+        }
+    }
+
+    fn file_new_keys(&mut self) {
+        let len = self.len();
+        if self.filed == len {
+            return;
+        }
+        if self.filed == 0 {
+            self.size_table();
+        } else if self.smallest.is_some() || len * 3 > self.slots.len() * 2 {
+            (self.slots, self.filed, self.smallest) = (vec![0; len * 3], 0, None);
+        }
+        for position in self.filed..len {
+            let slot = self.slot(self.get(position));
+            self.slots[slot] = position as u32 + 1;
+        }
+        self.filed = len;
+    }
+
+    fn size_table(&mut self) {
+        let mut slots = self.len() * 3 / 2 + 1;
+        if let Column::Ints(keys) = &mut self.column {
+            keys.shrink_to_fit();
+            let bounds = |(min, max): (i64, i64), &key| (min.min(key), max.max(key));
+            let (min, max) = keys.iter().fold((i64::MAX, i64::MIN), bounds);
+            if max.abs_diff(min) < slots as u64 {
+                (slots, self.smallest) = (max.abs_diff(min) as usize + 1, Some(min));
+            }
+        }
+        self.slots = vec![0; slots];
+        crate::storage::prefer_huge_pages(&mut self.slots);
+    }
+
+    /// The slot that holds `key` or would hold it. Past the end for a key outside a dense table.
+    #[inline]
+    fn slot(&self, key: Key<'_>) -> usize {
+        let hash = match (key, self.smallest) {
+            (Key::Int(key), Some(smallest)) => return key.wrapping_sub(smallest) as usize,
+            (Key::Text(_), Some(_)) => return usize::MAX,
+            (Key::Int(key), None) => {
+                let mixed = (key as u64).wrapping_mul(self.multiplier);
+                (mixed ^ mixed >> 32).wrapping_mul(self.multiplier)
+            }
+            (Key::Text(text), None) => self.hasher.hash_one(text),
+        };
+        let mut slot = ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize;
+        while let Some(position) = self.slots[slot].checked_sub(1)
+            && self.get(position as usize) != key
+        {
+            slot = if slot + 1 == self.slots.len() {
+                0
+            } else {
+                slot + 1
+            };
+        }
+        slot
+    }
+
+    /// The position of `key`: the later one if it is repeated.
+    #[inline]
+    pub fn find(&self, key: Key<'_>) -> Option<usize> {
+        match (&self.column, key) {
+            (&Column::Counting { first, len }, Key::Int(key)) => {
+                let position = usize::try_from(key.checked_sub(first)?).ok()?;
+                (position < len).then_some(position)
+            }
+            _ if self.slots.is_empty() => None,
+            _ => Some(self.slots.get(self.slot(key))?.checked_sub(1)? as usize),
+        }
+    }
+}

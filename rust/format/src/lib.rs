@@ -1,0 +1,40 @@
+//! MXNet's RecordIO format: byte layouts as pure functions, and the readers and writers over them.
+
+mod error;
+pub mod files;
+mod fork;
+pub mod frame;
+pub mod header;
+pub mod idx;
+mod keys;
+mod plain_writer;
+pub mod publish;
+mod record_file;
+mod record_set;
+pub mod recx;
+pub mod sink;
+pub mod storage;
+mod stream;
+pub mod threads;
+mod writer;
+
+pub use error::{Corruption, Error, IoContext, Result};
+pub use fork::Process;
+pub use keys::{Key, Keys};
+pub use plain_writer::PlainWriter;
+pub use record_file::{IndexSource, Record, RecordFile};
+pub use record_set::RecordSet;
+pub use stream::Stream;
+pub use writer::{WriteOptions, Writer};
+
+/// CRC-32 as zlib computes it: the checksum of every recio format.
+#[inline]
+pub fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iso_hdlc(bytes)
+}
+
+/// The `N` bytes at `at`, for `from_le_bytes`. The caller has checked the length.
+#[inline]
+fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    std::array::from_fn(|i| bytes[at..at + N][i])
+}

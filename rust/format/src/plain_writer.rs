@@ -1,0 +1,115 @@
+//! Writes as MXNet does: straight to the final paths, and nothing but the `.rec` and the `.idx`.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, IoContext, Result, optional};
+use crate::files::{RECX, beside, follow_links};
+use crate::idx::{self, Index};
+use crate::keys::Key;
+use crate::publish::Publication;
+use crate::sink::Sink;
+
+pub struct PlainWriter {
+    path: PathBuf,
+    rec: Sink,
+    idx: Option<Sink>,
+    index: Index,
+    line: Vec<u8>,
+}
+
+impl PlainWriter {
+    pub fn create(path: &Path, idx_path: Option<&Path>) -> Result<Self> {
+        // Refuses while a `Writer` is at work here, and finishes what a stopped one left.
+        let _turn = (!is_special(path))
+            .then(|| Publication::begin(path, false))
+            .transpose()?;
+        if idx_path.is_some_and(|idx| follow_links(idx) == follow_links(path)) {
+            return Err(Error::invalid(path, "the index needs a path of its own"));
+        }
+        // The index first: a mistake in its path must not cost the old records.
+        let idx = idx_path.map(fresh_file).transpose()?;
+        let rec = fresh_file(path)?;
+        let recx = beside(path, RECX);
+        optional(fs::remove_file(follow_links(&recx)).on(&recx))?;
+        Ok(Self {
+            path: path.into(),
+            rec,
+            idx,
+            index: Index::default(),
+            line: Vec::new(),
+        })
+    }
+
+    pub fn tell(&self) -> u64 {
+        self.rec.position()
+    }
+
+    /// Whether a record of `len` bytes is likely to be written without a system call.
+    #[inline]
+    pub fn has_room(&self, len: usize) -> bool {
+        self.rec.has_room(len)
+    }
+
+    /// The lines written so far.
+    pub fn index(&self) -> &Index {
+        &self.index
+    }
+
+    /// Only a record with a key gets a line in the index.
+    #[inline]
+    pub fn write(&mut self, key: Option<Key<'_>>, payload: &[u8]) -> Result<()> {
+        let offset = self.tell();
+        key.map_or(Ok(()), |key| self.check_key(key))?;
+        self.rec.put_record(payload)?;
+        key.map_or(Ok(()), |key| self.add_line(key, offset))
+    }
+
+    #[inline]
+    pub fn add_line(&mut self, key: Key<'_>, offset: u64) -> Result<()> {
+        self.check_key(key)?;
+        if let Some(idx) = &mut self.idx {
+            self.line.clear();
+            idx::write_line(key, offset, &mut self.line);
+            idx.put(&self.line)?;
+            self.index.push(key, offset);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_key(&self, key: Key<'_>) -> Result<()> {
+        idx::check_key(key).map_err(|cause| Error::invalid(&self.path, cause))
+    }
+
+    /// Fails if any write has failed.
+    pub fn flush(&mut self) -> Result<()> {
+        self.rec.flush()?;
+        self.idx.as_mut().map_or(Ok(()), Sink::flush)
+    }
+
+    pub fn into_index(self) -> Index {
+        self.index
+    }
+}
+
+/// A pipe or a device, which is written to and never replaced.
+fn is_special(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| !file.is_file())
+}
+
+/// A new file in place of the old one, which its open readers keep.
+fn fresh_file(path: &Path) -> Result<Sink> {
+    let old = path.metadata().ok().filter(fs::Metadata::is_file);
+    if old.is_some() {
+        // Removing a file needs no right to write to it, so ask for that right first.
+        File::options().write(true).open(path).on(path)?;
+        fs::remove_file(follow_links(path)).on(path)?;
+    }
+    let file = File::create(path).on(path)?;
+    if let Some(old) = old {
+        // Some file systems have no permissions to set.
+        let _ = file.set_permissions(old.permissions());
+    }
+    Ok(Sink::new(file, path, false))
+}

@@ -1,0 +1,273 @@
+//! Replaces a dataset's files as one.
+//!
+//! Each new file is staged as `.NAME.partial` beside its target. The staged `.rec` is also the lock.
+//! Renaming it to `.NAME.commit` is the point of no return: until that file is gone, readers wait or
+//! refuse, and the next writer or `recio index` can finish the job.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::error::{Corruption, Error, IoContext, Result, optional};
+use crate::files::{IDX, RECX, SIDE_FILES, beside, follow_links, hidden, identity};
+use crate::fork::Process;
+use crate::sink::Sink;
+
+const STAGED: &str = "partial";
+const TO_REMOVE: &str = "remove";
+
+/// What a publication does to the `.rec`.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Replace,
+    /// Adds the staged bytes, perhaps none, to a file of this length.
+    Append(u64),
+}
+
+/// The names of the staged `.rec` once it is committed.
+const REPLACING: &str = "commit";
+const APPENDING: &str = "append";
+
+/// The right to change a dataset. Dropping it discards what was staged.
+pub struct Publication {
+    rec: PathBuf,
+    lock: File,
+    sync: bool,
+    process: Process,
+    is_committed: bool,
+}
+
+impl Publication {
+    pub fn begin(rec: &Path, sync: bool) -> Result<Self> {
+        if rec.is_dir() {
+            return Err(Error::io(rec, io::ErrorKind::IsADirectory.into()));
+        } else if rec.exists() && !rec.is_file() {
+            return Err(Error::invalid(rec, "only a regular file can be replaced"));
+        }
+        let rec = std::path::absolute(rec).on(rec)?;
+        let staged = hidden(&rec, STAGED);
+        let mut options = File::options();
+        let lock = options.write(true).create(true).open(&staged).on(&rec)?;
+        // The last holder may have renamed or removed the file between our opening and locking it.
+        let is_ours = try_lock(&lock)
+            && staged.metadata().ok().map(|now| identity(&now))
+                == Some(identity(&lock.metadata().on(&rec)?));
+        if !is_ours {
+            return Err(busy(&rec));
+        }
+        if let Err(error) = finish_interrupted(&rec) {
+            let _ = fs::remove_file(staged);
+            return Err(error);
+        }
+        discard_side_files(&rec);
+        lock.set_len(0).on(&rec)?;
+        keep_permissions(&rec, &lock)?;
+        Ok(Self {
+            rec,
+            lock,
+            sync,
+            process: Process::current(),
+            is_committed: false,
+        })
+    }
+
+    pub fn rec_path(&self) -> &Path {
+        &self.rec
+    }
+
+    pub fn stage_rec(&self) -> Result<Sink> {
+        let file = self.lock.try_clone().on(&self.rec)?;
+        Ok(Sink::new(file, &self.rec, self.sync))
+    }
+
+    fn side_path(&self, extension: &str) -> Result<PathBuf> {
+        if !SIDE_FILES.contains(&extension) {
+            return Err(Error::invalid(
+                &self.rec,
+                format!(".{extension} is no side file"),
+            ));
+        }
+        Ok(beside(&self.rec, extension))
+    }
+
+    pub fn stage(&self, extension: &str) -> Result<Sink> {
+        let target = self.side_path(extension)?;
+        if target.is_dir() {
+            return Err(Error::io(&target, io::ErrorKind::IsADirectory.into()));
+        }
+        let file = File::create(hidden(&target, STAGED)).on(&target)?;
+        keep_permissions(&target, &file)?;
+        Ok(Sink::new(file, &target, self.sync))
+    }
+
+    /// Has the commit remove a side file that it would outdate.
+    pub fn stage_removal(&self, extension: &str) -> Result<()> {
+        let target = self.side_path(extension)?;
+        if target.exists() {
+            File::create(hidden(&target, TO_REMOVE)).on(&target)?;
+        }
+        Ok(())
+    }
+
+    /// Publishes the staged files, whose sinks must be finished.
+    pub fn commit(mut self, change: Change) -> Result<()> {
+        let rec = &self.rec;
+        let state = match change {
+            Change::Replace => REPLACING,
+            Change::Append(old_len) => {
+                // Finishing an interrupted append needs to know where it began.
+                self.lock.write_all(&old_len.to_le_bytes()).on(rec)?;
+                if self.sync {
+                    self.lock.sync_all().on(rec)?;
+                }
+                APPENDING
+            }
+        };
+        let committed = hidden(rec, state);
+        fs::rename(hidden(rec, STAGED), &committed).on(rec)?;
+        self.is_committed = true;
+        sync_folder(&committed, self.sync)?;
+        if let Change::Append(old_len) = change
+            && let Err(error) = append(&committed, rec, self.sync)
+        {
+            // A full disk, most likely. Nothing else has changed yet, so the old data can stand.
+            let shorten = || File::options().write(true).open(rec)?.set_len(old_len);
+            if rec.metadata().is_ok_and(|now| now.len() == old_len) || shorten().is_ok() {
+                discard_side_files(rec);
+                let _ = fs::remove_file(&committed);
+            }
+            return Err(error);
+        }
+        move_into_place(rec, state, self.sync)
+    }
+}
+
+impl Drop for Publication {
+    fn drop(&mut self) {
+        if !self.is_committed && self.process.is_current() {
+            discard_side_files(&self.rec);
+            let _ = fs::remove_file(hidden(&self.rec, STAGED));
+        }
+    }
+}
+
+/// Opens a dataset's files through `open`, so that all come from the same publication.
+pub fn open_consistently<T>(rec: &Path, open: impl Fn() -> Result<T>) -> Result<T> {
+    // A publication that leaves the `.rec` in place replaces a side file.
+    let paths = [rec.into(), beside(rec, IDX), beside(rec, RECX)];
+    let version = || {
+        paths
+            .each_ref()
+            .map(|path: &PathBuf| path.metadata().ok().map(|f| identity(&f)))
+    };
+    let committed = [REPLACING, APPENDING].map(|state| hidden(rec, state));
+    loop {
+        let before = version();
+        if let Some(path) = committed.iter().find(|path| path.exists()) {
+            let is_held =
+                |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+            if !File::open(path).is_ok_and(is_held) && path.exists() {
+                let cause = "a writer was stopped while it published this dataset. \
+                             Nothing is lost: `recio index` finishes the job";
+                return Err(Corruption::new(rec, cause).into());
+            }
+            std::thread::sleep(Duration::from_millis(2));
+            continue;
+        }
+        let opened = open();
+        if !committed.iter().any(|path| path.exists()) && before == version() {
+            return opened;
+        }
+    }
+}
+
+/// True also where the file system has no locks.
+fn try_lock(file: &File) -> bool {
+    !matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+}
+
+fn busy(rec: &Path) -> Error {
+    let cause = "another writer has this dataset open";
+    Error::io(rec, io::Error::new(io::ErrorKind::WouldBlock, cause))
+}
+
+fn keep_permissions(old: &Path, new: &File) -> Result<()> {
+    if let Some(old_file) = optional(old.metadata().on(old))? {
+        // Some file systems have no permissions to set.
+        let _ = new.set_permissions(old_file.permissions());
+    }
+    Ok(())
+}
+
+fn discard_side_files(rec: &Path) {
+    for extension in SIDE_FILES {
+        for state in [STAGED, TO_REMOVE] {
+            let _ = fs::remove_file(hidden(&beside(rec, extension), state));
+        }
+    }
+}
+
+fn finish_interrupted(rec: &Path) -> Result<()> {
+    for state in [REPLACING, APPENDING] {
+        let committed = hidden(rec, state);
+        if let Some(file) = optional(File::open(&committed).on(&committed))? {
+            if !try_lock(&file) {
+                return Err(busy(rec));
+            }
+            if state == APPENDING {
+                append(&committed, rec, true)?;
+            }
+            move_into_place(rec, state, true)?;
+        }
+    }
+    Ok(())
+}
+
+fn append(committed: &Path, rec: &Path, sync: bool) -> Result<()> {
+    let copy = || {
+        let mut source = File::open(committed)?;
+        let added = source.seek(SeekFrom::End(-8))?;
+        if added == 0 {
+            return Ok(());
+        }
+        let mut old_len = [0; 8];
+        source.read_exact(&mut old_len)?;
+        source.rewind()?;
+        let mut target = File::options().write(true).open(rec)?;
+        target.seek(SeekFrom::Start(u64::from_le_bytes(old_len)))?;
+        io::copy(&mut source.take(added), &mut target)?;
+        if sync { target.sync_all() } else { Ok(()) }
+    };
+    copy().on(rec)
+}
+
+/// Can be repeated after a stop at any point. The committed file goes last.
+fn move_into_place(rec: &Path, state: &str, sync: bool) -> Result<()> {
+    for extension in SIDE_FILES {
+        let target = beside(rec, extension);
+        let (staged, removal) = (hidden(&target, STAGED), hidden(&target, TO_REMOVE));
+        if staged.exists() {
+            fs::rename(&staged, follow_links(&target)).on(&target)?;
+        } else if removal.exists() {
+            optional(fs::remove_file(follow_links(&target)).on(&target))?;
+            fs::remove_file(&removal).on(&target)?;
+        } else {
+            continue;
+        }
+        sync_folder(&staged, sync)?;
+    }
+    let committed = hidden(rec, state);
+    match state {
+        REPLACING => fs::rename(&committed, follow_links(rec)).on(rec)?,
+        _ => fs::remove_file(&committed).on(rec)?,
+    }
+    sync_folder(&committed, sync)
+}
+
+fn sync_folder(file: &Path, sync: bool) -> Result<()> {
+    match file.parent() {
+        Some(folder) if sync && cfg!(unix) => File::open(folder).on(folder)?.sync_all().on(folder),
+        _ => Ok(()),
+    }
+}

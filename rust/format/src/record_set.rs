@@ -1,0 +1,149 @@
+//! Several files as one sequence of records, or an evenly spaced part of one.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::keys::{Key, Keys};
+use crate::record_file::{Record, RecordFile};
+
+#[derive(Clone)]
+pub struct RecordSet {
+    files: Arc<[Arc<RecordFile>]>,
+    /// How many records come before each file.
+    starts: Arc<[usize]>,
+    first: usize,
+    step: isize,
+    len: usize,
+}
+
+impl RecordSet {
+    pub fn new(files: Vec<Arc<RecordFile>>) -> Self {
+        let mut len = 0;
+        let start_of = |file: &Arc<RecordFile>| {
+            len += file.offsets().len();
+            len - file.offsets().len()
+        };
+        let starts = files.iter().map(start_of).collect();
+        Self {
+            files: files.into(),
+            starts,
+            first: 0,
+            step: 1,
+            len,
+        }
+    }
+
+    /// `len` records from `first` on, `step` apart. `None` if that leaves this set.
+    pub fn slice(&self, first: usize, step: isize, len: usize) -> Option<Self> {
+        let (first, step) = match len {
+            0 => (0, 1),
+            _ => {
+                let step = if len == 1 { 1 } else { step };
+                let last = first.checked_add_signed(step.checked_mul(len as isize - 1)?)?;
+                if step == 0 || first.max(last) >= self.len {
+                    return None;
+                }
+                (self.overall(first), self.step.checked_mul(step)?)
+            }
+        };
+        Some(Self {
+            first,
+            step,
+            len,
+            ..self.clone()
+        })
+    }
+
+    /// The arguments of the [`RecordSet::slice`] that makes this set from whole files.
+    pub fn selection(&self) -> (usize, isize, usize) {
+        (self.first, self.step, self.len)
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn files(&self) -> &[Arc<RecordFile>] {
+        &self.files
+    }
+
+    #[inline]
+    fn overall(&self, position: usize) -> usize {
+        self.first
+            .wrapping_add_signed(self.step * position as isize)
+    }
+
+    /// The file and the position in it of a `position` under [`RecordSet::len`].
+    #[inline]
+    pub fn locate(&self, position: usize) -> (&Arc<RecordFile>, usize) {
+        let overall = self.overall(position);
+        if let [file] = &*self.files {
+            return (file, overall);
+        }
+        let number = self.starts.partition_point(|&start| start <= overall) - 1;
+        (&self.files[number], overall - self.starts[number])
+    }
+
+    #[inline]
+    pub fn record(&self, position: usize) -> Result<Record<'_>> {
+        let (file, position) = self.locate(position);
+        file.record(position)
+    }
+
+    pub fn key(&self, position: usize) -> Result<Key<'_>> {
+        let (file, position) = self.locate(position);
+        Ok(file.keys()?.get(position))
+    }
+
+    /// The records at `positions`, found with many cache misses in flight.
+    pub fn records(&self, positions: &[usize]) -> Result<Vec<Record<'_>>> {
+        let mut records = Vec::with_capacity(positions.len());
+        for group in positions.chunks(32) {
+            for &position in group {
+                let (file, position) = self.locate(position);
+                file.prefetch(position);
+            }
+            for &position in group {
+                records.push(self.record(position)?);
+            }
+        }
+        Ok(records)
+    }
+
+    /// The position of `key` in each file that has it.
+    #[inline]
+    pub fn matches(&self, key: Key<'_>) -> impl Iterator<Item = Result<usize>> {
+        self.files
+            .iter()
+            .zip(&*self.starts)
+            .filter_map(move |(file, start)| {
+                let position = |keys: &Keys| self.position_of(start + keys.find(key)?);
+                file.keys().map(position).transpose()
+            })
+    }
+
+    /// The position of `key`. A key in two files is an error, since either record could be meant.
+    #[inline]
+    pub fn find(&self, key: Key<'_>) -> Result<Option<usize>> {
+        let mut matches = self.matches(key);
+        let found = matches.next().transpose()?;
+        if let Some((first, second)) = found.zip(matches.next().transpose()?) {
+            let other = self.locate(second).0.path().display();
+            let cause = format!("key {key} is also in {other}. Open one file, or read by position");
+            return Err(Error::invalid(self.locate(first).0.path(), cause));
+        }
+        Ok(found)
+    }
+
+    #[inline]
+    fn position_of(&self, overall: usize) -> Option<usize> {
+        let distance = overall as isize - self.first as isize;
+        let position = usize::try_from(distance / self.step).ok()?;
+        (distance % self.step == 0 && position < self.len).then_some(position)
+    }
+}

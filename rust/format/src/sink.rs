@@ -1,0 +1,134 @@
+//! Buffered output that never forgets a failure.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, IoContext, Result};
+use crate::frame::{self, RECORD_LIMIT};
+
+/// Whole, aligned chunks let the kernel cache the file in large pages, and one fits in L2.
+const CHUNK: usize = 512 << 10;
+const WRITEBACK_STEP: u64 = 8 << 20;
+
+/// Unlike `BufWriter`, it writes nothing when dropped: a forked child holds a copy of the buffer.
+pub struct Sink {
+    file: File,
+    /// The name that errors give.
+    path: PathBuf,
+    buffer: Vec<u8>,
+    written: u64,
+    /// Whether the data is to reach the disk before [`Sink::finish`] returns.
+    sync: bool,
+    failure: Option<io::Error>,
+}
+
+impl Sink {
+    pub fn new(file: File, path: &Path, sync: bool) -> Self {
+        Self {
+            file,
+            path: path.into(),
+            buffer: Vec::with_capacity(CHUNK),
+            written: 0,
+            sync,
+            failure: None,
+        }
+    }
+
+    #[inline]
+    pub fn position(&self) -> u64 {
+        self.written + self.buffer.len() as u64
+    }
+
+    /// Whether a record of `len` bytes is likely to fit without a system call.
+    #[inline]
+    pub fn has_room(&self, len: usize) -> bool {
+        self.buffer.len() + len + 16 < CHUNK
+    }
+
+    #[inline]
+    pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.buffer.len() + bytes.len() < CHUNK {
+            self.buffer.extend_from_slice(bytes);
+            return Ok(());
+        }
+        self.spill(bytes)
+    }
+
+    /// Frames `payload`. A refused record leaves the sink as it was.
+    #[inline]
+    pub fn put_record(&mut self, payload: &[u8]) -> Result<()> {
+        self.check()?;
+        if payload.len() >= RECORD_LIMIT {
+            let len = payload.len();
+            let cause = format!("a record must be under 512 MiB, and this one has {len} bytes");
+            return Err(Error::invalid(&self.path, cause));
+        }
+        frame::encode(payload, |piece| self.put(piece))
+    }
+
+    #[inline(never)]
+    fn spill(&mut self, bytes: &[u8]) -> Result<()> {
+        let (head, rest) = bytes.split_at(CHUNK - self.buffer.len());
+        self.buffer.extend_from_slice(head);
+        self.flush()?;
+        let (chunks, tail) = rest.split_at(rest.len() / CHUNK * CHUNK);
+        self.write(chunks)?;
+        self.buffer.extend_from_slice(tail);
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        let outcome = self.write(&buffer);
+        buffer.clear();
+        self.buffer = buffer;
+        outcome
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.check()?;
+        self.failure = self.file.write_all(bytes).err();
+        let before = self.written;
+        self.written += bytes.len() as u64;
+        if self.sync && before / WRITEBACK_STEP != self.written / WRITEBACK_STEP {
+            start_writeback(&self.file);
+        }
+        self.check()
+    }
+
+    /// Repeats the first failure, if there was one.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        let Some(failure) = &self.failure else {
+            return Ok(());
+        };
+        let code = failure.raw_os_error();
+        Err(code.map_or(failure.kind().into(), io::Error::from_raw_os_error)).on(&self.path)
+    }
+
+    /// Writes what is left, and `header` over the start of the file.
+    pub fn finish(mut self, header: &[u8]) -> Result<()> {
+        self.flush()?;
+        if !header.is_empty() {
+            self.file.rewind().on(&self.path)?;
+            self.file.write_all(header).on(&self.path)?;
+        }
+        if self.sync {
+            self.file.sync_all().on(&self.path)?;
+        }
+        Ok(())
+    }
+}
+
+/// Lets the disk work while we do, so that the final sync has little left.
+fn start_writeback(file: &File) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open. A failure shows again in the final sync.
+    unsafe {
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
+        libc::sync_file_range(descriptor, 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = file;
+}
