@@ -1,0 +1,75 @@
+//! The scan as plain bits, without its stuffed bytes and restart markers.
+
+use crate::error::{Error, SHORT_SCAN};
+use crate::header::Jpeg;
+use crate::huffman::MAX_WINDOW_BYTES;
+use crate::markers::{RST0, RST7};
+
+#[derive(Default)]
+pub(crate) struct Scan {
+    /// Only grows. What lies past `length` is read, but never decides a pixel.
+    buffer: Vec<u8>,
+    length: usize,
+    /// The bit offset after each restart marker.
+    pub restarts: Vec<u32>,
+}
+
+impl Scan {
+    pub fn load(&mut self, jpeg: &Jpeg) -> Result<(), Error> {
+        let restarts = match jpeg.restart_interval {
+            0 => 0,
+            interval => (jpeg.mcus() - 1) / interval,
+        };
+        crate::planes::grow(&mut self.buffer, jpeg.scan.len() + MAX_WINDOW_BYTES);
+        self.length = 0;
+        self.restarts.clear();
+        let mut rest = jpeg.scan;
+        loop {
+            let plain = memchr::memchr(0xFF, rest).unwrap_or(rest.len());
+            self.buffer[self.length..][..plain].copy_from_slice(&rest[..plain]);
+            self.length += plain;
+            rest = &rest[plain..];
+            while let [0xFF, after @ ..] = rest {
+                rest = after;
+            }
+            match rest.split_off_first() {
+                Some(0) => {
+                    self.buffer[self.length] = 0xFF;
+                    self.length += 1;
+                }
+                Some(&marker @ RST0..=RST7) if self.restarts.len() < restarts => {
+                    if usize::from(marker - RST0) != self.restarts.len() % 8 {
+                        return Err(Error::Damaged("its restart markers are out of order"));
+                    }
+                    self.restarts.push(self.bits() as u32);
+                }
+                _ => break,
+            }
+        }
+        // So that the error for a cut scan does not depend on the image before it.
+        self.buffer[self.length..][..8].fill(0);
+        if self.restarts.len() < restarts {
+            Err(SHORT_SCAN)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn bits(&self) -> usize {
+        8 * self.length
+    }
+
+    /// The data, and room for a lane that starts at its very end.
+    pub fn padded(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// At least 57 bits from `bit` on, at the top of the result.
+    #[inline(always)]
+    pub fn peek(&self, bit: usize) -> u64 {
+        let word = self.buffer[bit / 8..]
+            .first_chunk()
+            .expect("the scan is padded");
+        u64::from_be_bytes(*word) << (bit % 8)
+    }
+}
