@@ -1,13 +1,20 @@
-//! AVX2 twins of the functions in `idct` and `color`, with the same results to the bit.
+//! AVX2 twins of the functions in `scan`, `idct` and `color`, with the same results to the bit.
 
 use std::arch::x86_64::*;
 
 use crate::color::CHUNK;
 use crate::huffman::Block;
 use crate::idct::{self, Batch, COLUMN_SHIFT, EVEN, ODD, ROW_SHIFT, ZIGZAG};
+use crate::scan;
 
 #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
 pub(crate) fn run<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+#[inline(never)]
+#[target_feature(enable = "bmi1,bmi2,movbe")]
+pub(crate) fn run_scalar<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
@@ -44,6 +51,23 @@ fn to_bytes(vector: __m256i) -> [u8; 32] {
 #[target_feature(enable = "avx2")]
 fn weights(first: i16, second: i16) -> __m256i {
     _mm256_set1_epi32(i32::from(second) << 16 | i32::from(first as u16))
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(crate) fn copy_plain(from: &[u8], to: &mut [u8]) -> usize {
+    let mut copied = 0;
+    for (from, to) in from.as_chunks::<64>().0.iter().zip(to.as_chunks_mut().0) {
+        *to = *from;
+        let [low, high] = unroll!(half in [0 32] => {
+            _mm256_movemask_epi8(_mm256_cmpeq_epi8(load(&from[half..]), _mm256_set1_epi8(-1))) as u32
+        });
+        if low | high != 0 {
+            return copied + (u64::from(high) << 32 | u64::from(low)).trailing_zeros() as usize;
+        }
+        copied += 64;
+    }
+    copied + scan::copy_plain(&from[copied..], &mut to[copied..])
 }
 
 /// The inputs that a pass multiplies side by side.
@@ -127,7 +151,7 @@ fn halve(upper: __m256i, lower: __m256i) -> __m256i {
 /// The samples of two blocks. Vector `i` has rows `2i` and `2i + 1`.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn samples(low: &Block, high: &Block, quantizer: &Block) -> [__m256i; 4] {
+fn samples(Block(low): &Block, Block(high): &Block, quantizer: &[i16; 64]) -> [__m256i; 4] {
     let eighths = unroll!(i in [0 1 2 3 4 5 6 7] => _mm256_mullo_epi16(
         _mm256_set_m128i(load_words(&high[8 * i..]), load_words(&low[8 * i..])),
         _mm256_broadcastsi128_si256(load_words(&quantizer[8 * i..])),

@@ -2,7 +2,7 @@
 
 #[cfg(target_arch = "x86_64")]
 use crate::avx2;
-use crate::{color, idct};
+use crate::{color, idct, scan};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Cpu {
@@ -44,6 +44,17 @@ impl Cpu {
     #[inline(always)]
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         dispatch!(self, avx2::run(work), work())
+    }
+
+    /// Like `run`, for serial work that the compiler would slow down by vectorising it.
+    #[inline(always)]
+    pub fn run_scalar<T>(self, work: impl FnOnce() -> T) -> T {
+        dispatch!(self, avx2::run_scalar(work), work())
+    }
+
+    #[inline(always)]
+    pub fn copy_plain(self, from: &[u8], to: &mut [u8]) -> usize {
+        dispatch!(self, avx2::copy_plain(from, to), scan::copy_plain(from, to))
     }
 
     #[inline(always)]

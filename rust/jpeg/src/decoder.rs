@@ -1,22 +1,23 @@
 use crate::color::Painter;
 use crate::cpu::Cpu;
-use crate::entry_points::{EntryPoints, MIN_INTERVAL, stored_interval};
+use crate::entry_points::{EntryPoints, stored_interval};
 use crate::error::Error;
 use crate::geometry::{Region, Scale};
 use crate::header::Jpeg;
 use crate::huffman::{Lanes, Tables};
-use crate::locate::Locator;
 use crate::planes::Planes;
 use crate::scan::Scan;
-use crate::spans::SpanReader;
+use crate::source::Source;
+use crate::spans;
+use crate::sweep::Sweep;
 
 /// The working memory for decoding, which grows to fit the largest image. Keep one a thread.
 pub struct Decoder {
     cpu: Cpu,
     tables: Box<Tables>,
-    lanes: Box<Lanes>,
+    lanes: Lanes,
     scan: Scan,
-    locator: Locator,
+    sweep: Sweep,
     entry_points: EntryPoints,
     planes: Planes,
     painter: Painter,
@@ -42,9 +43,9 @@ impl Decoder {
         Self {
             cpu: Cpu::Portable,
             tables: Tables::new(),
-            lanes: Lanes::new(),
+            lanes: Lanes::default(),
             scan: Scan::default(),
-            locator: Locator::default(),
+            sweep: Sweep::default(),
             entry_points: EntryPoints::default(),
             planes: Planes::default(),
             painter: Painter::default(),
@@ -55,14 +56,22 @@ impl Decoder {
     ///
     /// They are empty for a JPEG with restart markers, which serve instead.
     pub fn entry_points(&mut self, jpeg: &Jpeg) -> Result<Vec<u8>, Error> {
-        self.load(jpeg)?;
+        let source = Source::load(self.cpu, jpeg, &mut self.tables, &mut self.scan)?;
+        let (points, lanes) = (&mut self.entry_points, &mut self.lanes);
         if jpeg.restart_interval > 0 {
-            self.entry_points.load_restarts(jpeg, &self.scan);
-            self.read(jpeg, None)?;
+            points.load_restarts(jpeg, source.scan);
+            let all = [0, 1].map(|axis| 0..jpeg.mcus_along(axis));
+            spans::read(&source, points, lanes, all, |_, _| {})?;
             return Ok(Vec::new());
         }
-        self.locate(jpeg, stored_interval(jpeg, &self.scan))?;
-        Ok(self.entry_points.to_bytes(jpeg, &self.scan))
+        let mcus = jpeg.mcus();
+        points.reset(stored_interval(jpeg, source.scan));
+        self.sweep.read(&source, lanes, 1, |mcu, _, after| {
+            if mcu + 1 == points.points.len() * points.interval && mcu + 1 < mcus {
+                points.points.push(after);
+            }
+        })?;
+        Ok(points.to_bytes(jpeg, source.scan))
     }
 
     /// Decodes `region` of the image at `scale` into rows of RGB bytes, with no padding.
@@ -82,68 +91,22 @@ impl Decoder {
                 return Err(Error::BadRegion);
             }
         }
-        self.load(jpeg)?;
-        let view = Some((scale, region));
+        let source = Source::load(self.cpu, jpeg, &mut self.tables, &mut self.scan)?;
+        let (points, lanes) = (&mut self.entry_points, &mut self.lanes);
+        let mcus = self.planes.prepare(jpeg, scale, region);
+        let mut store = |first, blocks: &_| self.planes.store(source.cpu, jpeg, first, blocks);
         if jpeg.restart_interval > 0 {
-            self.entry_points.load_restarts(jpeg, &self.scan);
-            self.read(jpeg, view)?;
+            points.load_restarts(jpeg, source.scan);
+            spans::read(&source, points, lanes, mcus, store)?;
         } else {
-            let stored = entry_points
-                .and_then(|bytes| self.entry_points.load_bytes(bytes, jpeg, &self.scan));
-            if stored.is_none() || self.read(jpeg, view).is_err() {
-                self.locate(jpeg, MIN_INTERVAL)?;
-                self.read(jpeg, view)?;
+            let loaded = entry_points.and_then(|bytes| points.load_bytes(bytes, jpeg, source.scan));
+            if loaded.is_none() || spans::read(&source, points, lanes, mcus, &mut store).is_err() {
+                self.sweep
+                    .read(&source, lanes, source.window_mcus(), |first, blocks, _| {
+                        store(first, blocks)
+                    })?;
             }
         }
         Ok(self.painter.paint(self.cpu, self.planes.finish(), region))
-    }
-
-    fn load(&mut self, jpeg: &Jpeg) -> Result<(), Error> {
-        self.tables.load(self.cpu, jpeg);
-        self.scan.load(jpeg)
-    }
-
-    fn locate(&mut self, jpeg: &Jpeg, interval: usize) -> Result<(), Error> {
-        let Self {
-            cpu, tables, scan, ..
-        } = self;
-        self.locator
-            .locate(*cpu, jpeg, tables, scan, &mut self.lanes)?;
-        self.locator
-            .entry_points(*cpu, jpeg, tables, scan, interval, &mut self.entry_points);
-        Ok(())
-    }
-
-    /// Fills the planes for a view of the image or, without one, only checks every MCU.
-    fn read(&mut self, jpeg: &Jpeg, view: Option<(Scale, Region)>) -> Result<(), Error> {
-        let Self {
-            cpu,
-            tables,
-            scan,
-            entry_points,
-            lanes,
-            planes,
-            ..
-        } = self;
-        let reader = SpanReader {
-            cpu: *cpu,
-            jpeg,
-            tables,
-            scan,
-            entry_points,
-        };
-        match view {
-            Some((scale, region)) => {
-                let mcus = planes.prepare(jpeg, scale, region);
-                reader.read(lanes, mcus, |first, blocks| {
-                    planes.store(*cpu, jpeg, first, blocks)
-                })
-            }
-            None => reader.read(
-                lanes,
-                [0, 1].map(|axis| 0..jpeg.mcus_along(axis)),
-                |_, _| {},
-            ),
-        }
     }
 }

@@ -6,7 +6,7 @@ use crate::scan::Scan;
 const VERSION: u8 = 1;
 const HEADER_BYTES: usize = 9;
 /// Closer points would save less than it costs to start a lane.
-pub(crate) const MIN_INTERVAL: usize = 4;
+const MIN_INTERVAL: usize = 4;
 /// Stored points take at most one part in this many of the scan.
 const SCAN_BYTES_PER_BYTE: usize = 22;
 

@@ -49,14 +49,14 @@ pub(crate) struct Target {
 pub(crate) struct Batch<'a> {
     pub blocks: &'a [Block],
     pub targets: &'a [Target],
-    pub quantizer: &'a Block,
+    pub quantizer: &'a [i16; 64],
     pub side: usize,
     pub stride: usize,
 }
 
 pub(crate) fn transform(batch: &Batch, plane: &mut [u8]) {
     for target in batch.targets {
-        let (block, out) = (&batch.blocks[target.block], &mut plane[target.offset..]);
+        let (block, out) = (&batch.blocks[target.block].0, &mut plane[target.offset..]);
         let coefficient =
             |at: u8| block[usize::from(at)].wrapping_mul(batch.quantizer[usize::from(at)]);
         if batch.side == 1 {

@@ -28,11 +28,12 @@ mod geometry;
 mod header;
 mod huffman;
 mod idct;
-mod locate;
 mod markers;
 mod planes;
 mod scan;
+mod source;
 mod spans;
+mod sweep;
 
 pub use decoder::Decoder;
 pub use error::Error;

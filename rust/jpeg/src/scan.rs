@@ -1,5 +1,6 @@
 //! The scan as plain bits, without its stuffed bytes and restart markers.
 
+use crate::cpu::Cpu;
 use crate::error::{Error, SHORT_SCAN};
 use crate::header::Jpeg;
 use crate::huffman::MAX_WINDOW_BYTES;
@@ -15,7 +16,7 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    pub fn load(&mut self, jpeg: &Jpeg) -> Result<(), Error> {
+    pub fn load(&mut self, cpu: Cpu, jpeg: &Jpeg) -> Result<(), Error> {
         let restarts = match jpeg.restart_interval {
             0 => 0,
             interval => (jpeg.mcus() - 1) / interval,
@@ -25,8 +26,7 @@ impl Scan {
         self.restarts.clear();
         let mut rest = jpeg.scan;
         loop {
-            let plain = memchr::memchr(0xFF, rest).unwrap_or(rest.len());
-            self.buffer[self.length..][..plain].copy_from_slice(&rest[..plain]);
+            let plain = cpu.copy_plain(rest, &mut self.buffer[self.length..]);
             self.length += plain;
             rest = &rest[plain..];
             while let [0xFF, after @ ..] = rest {
@@ -72,4 +72,11 @@ impl Scan {
             .expect("the scan is padded");
         u64::from_be_bytes(*word) << (bit % 8)
     }
+}
+
+/// Copies the bytes before the first 0xFF, and returns how many they are.
+pub(crate) fn copy_plain(from: &[u8], to: &mut [u8]) -> usize {
+    let plain = memchr::memchr(0xFF, from).unwrap_or(from.len());
+    to[..plain].copy_from_slice(&from[..plain]);
+    plain
 }

@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use crate::cpu::Cpu;
 use crate::entry_points::{EntryPoints, Point};
 use crate::error::{BAD_CODE, Error, SHORT_SCAN};
-use crate::header::Jpeg;
-use crate::huffman::{Block, LANES, Lanes, Tables, WINDOW_BLOCKS};
-use crate::scan::Scan;
+use crate::huffman::{Block, LANES, Lanes};
+use crate::source::Source;
 
 const MISFIT: Error = Error::Damaged("its data does not match its entry points");
 
@@ -64,103 +62,75 @@ impl Iterator for Spans<'_> {
     }
 }
 
-pub(crate) struct SpanReader<'a> {
-    pub cpu: Cpu,
-    pub jpeg: &'a Jpeg<'a>,
-    pub tables: &'a Tables,
-    pub scan: &'a Scan,
-    pub entry_points: &'a EntryPoints,
+/// Hands `sink` runs of whole MCUs with the index of the first, in no set order, until they cover
+/// the rectangle. They may reach outside it.
+pub(crate) fn read(
+    source: &Source,
+    entry_points: &EntryPoints,
+    lanes: &mut Lanes,
+    [columns, rows]: [Range<usize>; 2],
+    mut sink: impl FnMut(usize, &[Block]),
+) -> Result<(), Error> {
+    let (mcus_across, max_mcus) = (source.jpeg.mcus_along(0), source.window_mcus());
+    let mut spans = Spans {
+        entry_points,
+        mcus_across,
+        left: rows.start * mcus_across + columns.start..(rows.end - 1) * mcus_across + columns.end,
+        // Several spans a lane, so that all lanes end at about the same time.
+        target: match source.jpeg.restart_interval {
+            0 => (columns.len() * rows.len() / (8 * LANES)).min(4 * max_mcus),
+            _ => 0,
+        },
+        columns,
+    };
+    let start = |lanes: &mut Lanes, lane: usize, span: &Option<Span>| match span {
+        Some(Span { mcus, state }) => {
+            lanes.start(
+                lane,
+                state.bit as usize,
+                0..source.blocks_per_mcu * mcus.len().min(max_mcus),
+            );
+        }
+        None => lanes.idle(lane, 0),
+    };
+    let mut active: [_; LANES] = std::array::from_fn(|_| spans.next());
+    for (lane, span) in active.iter().enumerate() {
+        start(lanes, lane, span);
+    }
+    while active.iter().any(Option::is_some) {
+        let lane = lanes.run(source);
+        if let Some(span) = &mut active[lane] {
+            let first = span.mcus.start;
+            span.mcus.start += span.mcus.len().min(max_mcus);
+            span.state.bit = lanes.bit(lane) as u32;
+            source.add_predictors(lanes.blocks(lane), &mut span.state);
+            check(source, entry_points, span)?;
+            if lanes.met_invalid_code(lane) {
+                return Err(BAD_CODE);
+            }
+            sink(first, lanes.blocks(lane));
+            if span.mcus.is_empty() {
+                active[lane] = spans.next();
+            }
+        }
+        start(lanes, lane, &active[lane]);
+    }
+    Ok(())
 }
 
-impl SpanReader<'_> {
-    /// Hands `sink` runs of whole MCUs with the index of the first, in no set order, until they
-    /// cover the rectangle. They may reach outside it.
-    pub fn read(
-        &self,
-        lanes: &mut Lanes,
-        [columns, rows]: [Range<usize>; 2],
-        mut sink: impl FnMut(usize, &[Block]),
-    ) -> Result<(), Error> {
-        let per_mcu = self.jpeg.blocks_per_mcu();
-        let max_mcus = WINDOW_BLOCKS / per_mcu;
-        let mcus_across = self.jpeg.mcus_along(0);
-        let mut spans = Spans {
-            entry_points: self.entry_points,
-            mcus_across,
-            left: rows.start * mcus_across + columns.start
-                ..(rows.end - 1) * mcus_across + columns.end,
-            // Several spans a lane, so that all lanes end at about the same time.
-            target: match self.jpeg.restart_interval {
-                0 => (columns.len() * rows.len() / (8 * LANES)).min(4 * max_mcus),
-                _ => 0,
-            },
-            columns,
-        };
-        let start = |lanes: &mut Lanes, lane: usize, span: &Option<Span>| match span {
-            Some(span) => {
-                let blocks = per_mcu * span.mcus.len().min(max_mcus);
-                lanes.blocks(lane, blocks).fill([0; 64]);
-                lanes.start(lane, span.state.bit as usize, blocks);
-            }
-            // Lanes run in lockstep, so one without work reads something to throw away.
-            None => lanes.start(lane, 0, per_mcu * max_mcus),
-        };
-        let mut active: [_; LANES] = std::array::from_fn(|_| spans.next());
-        for (lane, span) in active.iter().enumerate() {
-            start(lanes, lane, span);
-        }
-        while active.iter().any(Option::is_some) {
-            let lane = lanes.decode(self.cpu, self.tables, self.scan);
-            if let Some(span) = &mut active[lane] {
-                let (first, count) = (span.mcus.start, span.mcus.len().min(max_mcus));
-                span.mcus.start += count;
-                span.state.bit = lanes.bit(lane) as u32;
-                self.add_predictors(
-                    lanes.blocks(lane, count * per_mcu),
-                    per_mcu,
-                    &mut span.state,
-                );
-                self.check(span, !lanes.invalid[lane].is_empty())?;
-                sink(first, lanes.blocks(lane, count * per_mcu));
-                if span.mcus.is_empty() {
-                    active[lane] = spans.next();
-                }
-            }
-            start(lanes, lane, &active[lane]);
-        }
+/// Checks the state that a span has reached against the next entry point.
+fn check(source: &Source, entry_points: &EntryPoints, span: &Span) -> Result<(), Error> {
+    let next = entry_points
+        .points
+        .get(span.mcus.start.div_ceil(entry_points.interval));
+    // A restart resets the predictors, and may follow junk.
+    let must_match =
+        source.jpeg.restart_interval == 0 && span.mcus.start.is_multiple_of(entry_points.interval);
+    if span.state.bit as usize > next.map_or(source.scan.bits(), |next| next.bit as usize) {
+        Err(SHORT_SCAN)
+    } else if must_match && next.is_some_and(|next| *next != span.state) {
+        Err(MISFIT)
+    } else {
         Ok(())
-    }
-
-    fn add_predictors(&self, blocks: &mut [Block], per_mcu: usize, state: &mut Point) {
-        let mut first = 0;
-        for (component, predictor) in self.jpeg.components.iter().zip(&mut state.predictors) {
-            let own = first..first + component.blocks_per_mcu();
-            for mcu in blocks.chunks_exact_mut(per_mcu) {
-                for block in &mut mcu[own.clone()] {
-                    *predictor = predictor.wrapping_add(block[0]);
-                    block[0] = *predictor;
-                }
-            }
-            first = own.end;
-        }
-    }
-
-    /// Checks the state that a span has reached against the next entry point.
-    fn check(&self, span: &Span, met_invalid_code: bool) -> Result<(), Error> {
-        let EntryPoints { interval, points } = self.entry_points;
-        let next = points.get(span.mcus.start.div_ceil(*interval));
-        let has_restarts = self.jpeg.restart_interval > 0;
-        if span.state.bit as usize > next.map_or(self.scan.bits(), |next| next.bit as usize) {
-            Err(SHORT_SCAN)
-        } else if met_invalid_code {
-            Err(BAD_CODE)
-        } else if !has_restarts
-            && span.mcus.start.is_multiple_of(*interval)
-            && next.is_some_and(|next| *next != span.state)
-        {
-            Err(MISFIT)
-        } else {
-            Ok(())
-        }
     }
 }

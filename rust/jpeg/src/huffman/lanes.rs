@@ -1,114 +1,74 @@
 //! The inner loop. Each symbol's position depends on the one before it, so a lone stream leaves
 //! the processor idle. Lanes are independent streams that take their steps in turn.
 
+use std::array::from_fn;
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
+use super::spec::Code;
 use super::{Block, Tables, WINDOW_BLOCKS, WINDOW_END};
-use crate::cpu::Cpu;
-use crate::scan::Scan;
+use crate::source::Source;
 
 pub(crate) const LANES: usize = 4;
 
-#[derive(Clone)]
-#[repr(align(64))]
-struct Window([Block; WINDOW_BLOCKS]);
-
-pub(crate) struct Lanes {
-    windows: [Window; LANES],
-    /// Each lane's next bit in the scan.
-    bits: [usize; LANES],
-    /// Each lane's next coefficient in its window. Never above `WINDOW_END`.
-    places: [usize; LANES],
-    /// The bit offsets of the invalid codes that each lane met. Such a code ends its block.
-    pub invalid: [Vec<usize>; LANES],
+#[derive(Default)]
+struct Lane {
+    /// The next bit in the scan.
+    bit: usize,
+    /// How many coefficients are left to fill, at the end of `blocks`. At most `WINDOW_END`.
+    left: usize,
+    blocks: Vec<Block>,
+    met_invalid_code: bool,
 }
 
+#[derive(Default)]
+pub(crate) struct Lanes([Lane; LANES]);
+
 impl Lanes {
-    pub fn new() -> Box<Self> {
-        Box::new(Self {
-            windows: std::array::from_fn(|_| Window([[0; 64]; _])),
-            bits: [0; _],
-            places: [0; _],
-            invalid: Default::default(),
-        })
+    /// Sets a lane to read whole MCUs from `bit` into `blocks`, keeping its blocks before those.
+    pub fn start(&mut self, lane: usize, bit: usize, blocks: Range<usize>) {
+        assert!(blocks.len() <= WINDOW_BLOCKS);
+        let lane = &mut self.0[lane];
+        lane.blocks.truncate(blocks.start);
+        lane.blocks.resize_with(blocks.end, || Block([0; 64]));
+        (lane.bit, lane.left, lane.met_invalid_code) = (bit, 64 * blocks.len(), false);
     }
 
-    /// Gives a lane `blocks` blocks to read, which must be whole MCUs that start at `bit`.
-    #[inline(always)]
-    pub fn start(&mut self, lane: usize, bit: usize, blocks: usize) {
-        assert!(blocks <= WINDOW_BLOCKS);
-        self.bits[lane] = bit;
-        self.places[lane] = WINDOW_END - 64 * blocks;
-        self.invalid[lane].clear();
+    /// Lanes run in lockstep, so one without work reads something to throw away.
+    pub fn idle(&mut self, lane: usize, kept_blocks: usize) {
+        self.start(lane, 0, kept_blocks..kept_blocks + WINDOW_BLOCKS);
     }
 
     pub fn bit(&self, lane: usize) -> usize {
-        self.bits[lane]
+        self.0[lane].bit
     }
 
-    /// The output of a lane that was given `blocks` blocks.
-    pub fn blocks(&mut self, lane: usize, blocks: usize) -> &mut [Block] {
-        &mut self.windows[lane].0[WINDOW_BLOCKS - blocks..]
+    pub fn met_invalid_code(&self, lane: usize) -> bool {
+        self.0[lane].met_invalid_code
     }
 
-    /// Runs all lanes until one is done, and returns it. Zero coefficients are not written, and
-    /// DC coefficients are left as differences.
-    pub fn decode(&mut self, cpu: Cpu, tables: &Tables, scan: &Scan) -> usize {
-        cpu.run(
-            #[inline(always)]
-            || self.run::<true>(tables, scan),
-        )
+    /// A lane's output, whose DC coefficients are differences.
+    pub fn blocks(&mut self, lane: usize) -> &mut [Block] {
+        &mut self.0[lane].blocks
     }
 
-    /// Like `decode`, but the only output is in the last coefficient of each block: the low 16
-    /// bits of the bit offset where it ends.
-    pub fn skip(&mut self, cpu: Cpu, tables: &Tables, scan: &Scan) -> usize {
-        cpu.run(
-            #[inline(always)]
-            || self.run::<false>(tables, scan),
-        )
-    }
-
-    #[inline(always)]
-    fn run<const VALUES: bool>(&mut self, tables: &Tables, scan: &Scan) -> usize {
-        for (bit, place) in self.bits.iter().zip(self.places) {
-            assert!(bit / 8 + 4 * (WINDOW_END - place) + 8 <= scan.padded().len());
+    /// Runs all lanes until one has filled its blocks, and returns it.
+    pub fn run(&mut self, source: &Source) -> usize {
+        let data = source.scan.padded();
+        for lane in &self.0 {
+            assert!(lane.bit / 8 + 4 * lane.left + 8 <= data.len());
         }
-        loop {
-            // SAFETY: the assertion above holds still, since no symbol is longer than 31 bits.
-            let lane = unsafe { self.run_until_stall::<VALUES>(tables, scan.padded()) };
-            if self.places[lane] == WINDOW_END {
-                return lane;
-            }
-            self.slow_step::<VALUES>(lane, tables, scan);
-        }
-    }
-
-    #[inline(always)]
-    fn slow_step<const VALUES: bool>(&mut self, lane: usize, tables: &Tables, scan: &Scan) {
-        let (bit, place) = (self.bits[lane], self.places[lane]);
-        let bits = scan.peek(bit);
-        let (length, advance, value) = match tables.code_at(place, bits) {
-            Some(code) => {
-                let length = code.total_length();
-                (
-                    length as usize,
-                    code.advance.into(),
-                    code.value((bits >> (64 - length)) as u32),
-                )
-            }
-            None => {
-                self.invalid[lane].push(bit);
-                (1, 64, 0)
-            }
-        };
-        self.bits[lane] += length;
-        self.places[lane] = advanced(place, advance);
-        self.windows[lane].0.as_flattened_mut()[self.places[lane] - 1] = if VALUES {
-            value
-        } else {
-            self.bits[lane] as i16
-        };
+        source.cpu.run_scalar(
+            #[inline(always)]
+            || loop {
+                // SAFETY: the assertion above holds still, since no symbol is longer than 31 bits.
+                let stalled = unsafe { self.run_until_stall(source.tables, data) };
+                if self.0[stalled].left == 0 {
+                    return stalled;
+                }
+                self.0[stalled].slow_step(source);
+            },
+        )
     }
 
     /// Returns the first lane to meet an empty step: a long code, or the end of its window.
@@ -117,16 +77,20 @@ impl Lanes {
     ///
     /// From each lane's position, `data` must hold 4 bytes for each coefficient left, and 8 more.
     #[inline(always)]
-    unsafe fn run_until_stall<const VALUES: bool>(
-        &mut self,
-        tables: &Tables,
-        data: &[u8],
-    ) -> usize {
+    unsafe fn run_until_stall(&mut self, tables: &Tables, data: &[u8]) -> usize {
         // A buffer holds unread bits at the top, then a 1, then a 0 for each bit read since its
         // byte. So a step need not count the bits that it reads.
-        let mut bytes = self.bits.map(|bit| bit / 8);
-        let mut buffers = self.bits.map(|bit| 1u64 << (bit % 8));
-        let mut places = self.places;
+        let mut buffers: [_; LANES] = from_fn(|lane| 1u64 << (self.0[lane].bit % 8));
+        let mut bytes: [_; LANES] = from_fn(|lane| self.0[lane].bit / 8);
+        let mut places: [_; LANES] = from_fn(|lane| WINDOW_END - self.0[lane].left);
+        // Where place 0 would be. Only the places from a lane's own on are sure to exist.
+        let windows = self.0.each_mut().map(|lane| {
+            lane.blocks
+                .as_mut_ptr_range()
+                .end
+                .cast::<i16>()
+                .wrapping_sub(WINDOW_END)
+        });
 
         macro_rules! each_lane {
             ($lane:ident => $body:block) => {
@@ -150,18 +114,14 @@ impl Lanes {
                 }
                 buffers[lane] = buffer << (step.length % 64);
                 places[lane] = advanced(place, step.advance.into());
-                let window = self.windows[lane].0.as_flattened_mut();
-                let last = if VALUES {
-                    let first = place + usize::from(step.first_run);
-                    // SAFETY: `WINDOW_END` has only empty steps, so `place` is in a block. The
-                    // tables offer a pair only where its first run stays in that block.
-                    unsafe { *window.get_unchecked_mut(first) = step.first_value };
-                    ((buffer >> (step.shift % 64)) as i16).wrapping_add(step.bias)
-                } else {
-                    (8 * bytes[lane] + buffers[lane].trailing_zeros() as usize) as i16
-                };
-                // SAFETY: a step advances by at least 1, and at most to the end of that block.
-                unsafe { *window.get_unchecked_mut(places[lane] - 1) = last };
+                let value = ((buffer >> (step.shift % 64)) as i16).wrapping_add(step.bias);
+                // SAFETY: `WINDOW_END` has only empty steps, so `place` is in a block. The tables
+                // offer a pair only where its first run stays in that block, and a step advances
+                // by at least 1 and at most to the block's end.
+                unsafe {
+                    *windows[lane].wrapping_add(place + usize::from(step.first_run)) = step.first_value;
+                    *windows[lane].wrapping_add(places[lane] - 1) = value;
+                }
             }) };
         }
 
@@ -179,10 +139,31 @@ impl Lanes {
             step_each_lane!('steps);
         };
         each_lane!(lane => {
-            self.bits[lane] = 8 * bytes[lane] + buffers[lane].trailing_zeros() as usize;
-            self.places[lane] = places[lane];
+            self.0[lane].bit = 8 * bytes[lane] + buffers[lane].trailing_zeros() as usize;
+            self.0[lane].left = WINDOW_END - places[lane];
         });
         stalled
+    }
+}
+
+impl Lane {
+    #[inline(always)]
+    fn slow_step(&mut self, source: &Source) {
+        let (place, bits) = (WINDOW_END - self.left, source.scan.peek(self.bit));
+        let code = source.tables.code_at(place, bits).unwrap_or_else(|| {
+            self.met_invalid_code = true;
+            Code {
+                bits: 0,
+                length: 1,
+                size: 0,
+                advance: 64,
+            }
+        });
+        self.bit += code.total_length() as usize;
+        self.left = WINDOW_END - advanced(place, code.advance.into());
+        let last = 64 * self.blocks.len() - self.left - 1;
+        self.blocks[last / 64].0[last % 64] =
+            code.value((bits >> (64 - code.total_length())) as u32);
     }
 }
 

@@ -10,7 +10,9 @@ pub(crate) use spec::Spec;
 pub(crate) use tables::Tables;
 
 /// Quantised coefficients in zigzag order.
-pub(crate) type Block = [i16; 64];
+#[derive(Clone, Debug)]
+#[repr(C, align(64))]
+pub(crate) struct Block(pub [i16; 64]);
 
 /// The most blocks that a lane takes at a time. All lanes and the tables should fit the L1 cache.
 pub(crate) const WINDOW_BLOCKS: usize = 36;

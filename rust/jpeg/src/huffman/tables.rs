@@ -7,7 +7,7 @@ use crate::header::{Component, Jpeg};
 
 /// Index bits of the table that starts a block, the main one, and the one for a block's tail.
 const DC_BITS: u32 = 9;
-const AC_BITS: u32 = 10;
+const AC_BITS: u32 = 11;
 const TAIL_BITS: u32 = 9;
 
 /// The first of two symbols covers at most this many coefficients. Within that distance of the
@@ -171,15 +171,6 @@ impl Tables {
     pub(super) fn code_at(&self, place: usize, bits: u64) -> Option<Code> {
         let component = usize::from(self.components[place / 64]);
         self.codebooks[component][usize::from(!place.is_multiple_of(64))].find(bits)
-    }
-
-    /// The DC difference of a block of `component` that starts at the top of `bits`.
-    #[inline(always)]
-    pub fn dc_difference(&self, component: usize, bits: u64) -> i16 {
-        let code = self.codebooks[component][0].find(bits);
-        code.map_or(0, |code| {
-            code.value((bits >> (64 - code.total_length())) as u32)
-        })
     }
 }
 
