@@ -9,8 +9,17 @@ pub const RECX: &str = "recx";
 /// Every file that is published together with a `.rec`.
 pub const SIDE_FILES: [&str; 4] = [IDX, RECX, "lst", "classes.json"];
 
-/// `a.idx` for `a.rec`. Any other name stays whole, so `part.0` and `part.1` share no side file.
+/// The path of a side file. A link to a `.rec` that has no index of its own shares its target's.
 pub fn beside(rec: &Path, extension: &str) -> PathBuf {
+    let is_own = |extension| side_name(rec, extension).symlink_metadata().is_ok();
+    if rec.is_symlink() && !is_own(IDX) && !is_own(RECX) {
+        return side_name(&follow_links(rec), extension);
+    }
+    side_name(rec, extension)
+}
+
+/// `a.idx` for `a.rec`. Any other name stays whole, so `part.0` and `part.1` share no side file.
+fn side_name(rec: &Path, extension: &str) -> PathBuf {
     if rec
         .extension()
         .is_some_and(|e| e.eq_ignore_ascii_case("rec"))

@@ -74,3 +74,13 @@ impl<'a> Header<'a> {
         .concat()
     }
 }
+
+/// The lengths of the header and of each object, if `labels` have the form of a detection label:
+/// `A B [extras] (class xmin ymin xmax ymax [extras])*`.
+pub fn detection_layout(labels: &[f32]) -> Option<(usize, usize)> {
+    let whole =
+        |label: f32, least| (label.fract() == 0.0 && label >= least).then_some(label as usize);
+    let (head, object) = (whole(*labels.first()?, 2.0)?, whole(*labels.get(1)?, 5.0)?);
+    let objects = labels.len().checked_sub(head)?;
+    (objects > 0 && objects.is_multiple_of(object)).then_some((head, object))
+}

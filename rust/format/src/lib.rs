@@ -25,7 +25,7 @@ pub use plain_writer::PlainWriter;
 pub use record_file::{IndexSource, Record, RecordFile};
 pub use record_set::RecordSet;
 pub use stream::Stream;
-pub use writer::{WriteOptions, Writer};
+pub use writer::{Sealed, WriteOptions, Writer};
 
 /// CRC-32 as zlib computes it: the checksum of every recio format.
 #[inline]

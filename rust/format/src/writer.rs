@@ -142,6 +142,11 @@ impl Writer {
     }
 
     pub fn close(self) -> Result<()> {
+        self.seal()?.publish()
+    }
+
+    /// Does all of closing but the publishing, so that several datasets can appear together.
+    pub fn seal(self) -> Result<Sealed> {
         let rec_len = self.tell();
         self.rec.finish(&[])?;
         match self.recx {
@@ -149,7 +154,16 @@ impl Writer {
             None => self.publication.stage_removal(RECX)?,
         }
         stage_idx(&self.publication, &self.index)?;
-        self.publication.commit(self.change)
+        Ok(Sealed(self.publication, self.change))
+    }
+}
+
+/// A whole dataset that is not yet published. Dropping it leaves the old one as it was.
+pub struct Sealed(Publication, Change);
+
+impl Sealed {
+    pub fn publish(self) -> Result<()> {
+        self.0.commit(self.1)
     }
 }
 

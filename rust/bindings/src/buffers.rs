@@ -1,0 +1,179 @@
+//! Bytes into and out of Python, without needless copies.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::slice;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use pyo3::buffer::PyUntypedBuffer;
+use pyo3::exceptions::PyTypeError;
+use pyo3::ffi;
+use pyo3::marker::Ungil;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyMemoryView};
+use recio_format::{Record, RecordFile, threads};
+
+use crate::errors::OrRaise;
+
+/// Copying less than this takes under 20 µs, while winning the GIL back can take 5 ms.
+const LONG_COPY: usize = 256 << 10;
+/// The least work that pays for starting a thread.
+const BYTES_PER_THREAD: usize = 2 << 20;
+
+/// Runs `work`, without the GIL if it `is_long`.
+#[inline]
+pub fn detach_if<T: Ungil>(py: Python<'_>, is_long: bool, work: impl Ungil + FnOnce() -> T) -> T {
+    if is_long { py.detach(work) } else { work() }
+}
+
+/// Lends `work` the bytes of any buffer, in C order.
+#[inline]
+pub fn with_bytes<T>(
+    buffer: &Bound<'_, PyAny>,
+    work: impl FnOnce(&[u8]) -> PyResult<T>,
+) -> PyResult<T> {
+    if let Ok(bytes) = buffer.cast_exact::<PyBytes>() {
+        return work(bytes.as_bytes());
+    }
+    let exported = PyUntypedBuffer::get(buffer).ok();
+    if exported
+        .as_ref()
+        .is_some_and(|exported| exported.format() == c"O")
+    {
+        return Err(PyTypeError::new_err(
+            "an array of Python objects holds addresses, not data",
+        ));
+    }
+    match exported.filter(|exported| exported.is_c_contiguous() && exported.len_bytes() > 0) {
+        Some(exported) => {
+            // SAFETY: the export keeps this contiguous memory in place until it is dropped.
+            work(unsafe { slice::from_raw_parts(exported.buf_ptr().cast(), exported.len_bytes()) })
+        }
+        None => {
+            let copy = PyMemoryView::from(buffer)?.call_method0("tobytes")?;
+            work(copy.cast::<PyBytes>()?.as_bytes())
+        }
+    }
+}
+
+/// A `bytes` object and its contents.
+///
+/// # Safety
+/// The caller fills the contents before Python sees the object, and uses them only while it lives.
+#[inline]
+unsafe fn blank_bytes<'a>(
+    py: Python<'_>,
+    len: usize,
+) -> PyResult<(Bound<'_, PyAny>, &'a mut [MaybeUninit<u8>])> {
+    // SAFETY: a null source asks for a new object with room for `len` bytes.
+    unsafe {
+        let object = ffi::PyBytes_FromStringAndSize(std::ptr::null(), len as isize);
+        let bytes = Bound::from_owned_ptr_or_err(py, object)?;
+        Ok((
+            bytes,
+            slice::from_raw_parts_mut(ffi::PyBytes_AsString(object).cast(), len),
+        ))
+    }
+}
+
+pub fn concatenate<'py>(py: Python<'py>, head: &[u8], tail: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: both parts are filled here.
+    let (bytes, out) = unsafe { blank_bytes(py, head.len() + tail.len())? };
+    out[..head.len()].write_copy_of_slice(head);
+    out[head.len()..].write_copy_of_slice(tail);
+    Ok(bytes)
+}
+
+#[inline]
+pub fn copy_record<'py>(py: Python<'py>, record: Record<'_>) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: `copy_to` fills all of `out`.
+    let (bytes, out) = unsafe { blank_bytes(py, record.payload_len())? };
+    detach_if(py, out.len() >= LONG_COPY, || record.copy_to(out)).or_raise()?;
+    Ok(bytes)
+}
+
+pub fn copy_records<'py>(
+    py: Python<'py>,
+    records: &[Record<'_>],
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let total = records.iter().map(Record::payload_len).sum();
+    keep_freed_memory(total);
+    // SAFETY: every output is filled below, or else all are dropped with the error.
+    let blank = |record: &Record<'_>| unsafe { blank_bytes(py, record.payload_len()) };
+    let (objects, mut outputs): (Vec<_>, Vec<_>) =
+        records.iter().map(blank).collect::<PyResult<_>>()?;
+    let threads = match total / BYTES_PER_THREAD {
+        0 | 1 => 1,
+        worthwhile => worthwhile.min(threads::cores()).min(8),
+    };
+    let share = records.len().div_ceil(threads * threads).max(1);
+    let jobs = records.chunks(share).zip(outputs.chunks_mut(share));
+    detach_if(py, total >= LONG_COPY, || {
+        threads::try_for_each(threads, jobs, |(records, outputs)| {
+            records
+                .iter()
+                .zip(outputs)
+                .try_for_each(|(record, out)| record.copy_to(out))
+        })
+    })
+    .or_raise()?;
+    Ok(objects)
+}
+
+/// Keeps glibc from returning a freed batch to the kernel, only to fault it in again.
+///
+/// glibc keeps free memory up to twice the largest block (under 32 MiB) that it has seen freed. This
+/// shows it one. Unlike `mallopt`, that leaves its tuning automatic and a user's settings in force.
+fn keep_freed_memory(batch: usize) {
+    static LARGEST: AtomicUsize = AtomicUsize::new(64 << 10);
+    let block = batch.saturating_mul(2).min(31 << 20);
+    if cfg!(target_env = "gnu") && LARGEST.fetch_max(block, Relaxed) < block {
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(block)));
+    }
+}
+
+/// Exports a record's bytes in place, and keeps their file mapped.
+#[pyclass(frozen, module = "recio._core")]
+struct MappedRecord {
+    _file: Arc<RecordFile>,
+    address: usize,
+    len: usize,
+}
+
+#[pymethods]
+impl MappedRecord {
+    unsafe fn __getbuffer__(
+        slf: Bound<'_, Self>,
+        view: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
+        let (start, len) = (slf.get().address as *mut _, slf.get().len as isize);
+        // SAFETY: Python passes a valid view, which then holds `slf` and so the mapping.
+        match unsafe { ffi::PyBuffer_FillInfo(view, slf.as_ptr(), start, len, 1, flags) } {
+            0 => Ok(()),
+            _ => Err(PyErr::fetch(slf.py())),
+        }
+    }
+}
+
+pub fn view_record<'py>(
+    py: Python<'py>,
+    file: &Arc<RecordFile>,
+    position: usize,
+) -> PyResult<Bound<'py, PyMemoryView>> {
+    let record = file.record(position).or_raise()?;
+    let is_long = record.payload_len() >= LONG_COPY;
+    let owner = match detach_if(py, is_long, || record.payload()).or_raise()? {
+        std::borrow::Cow::Owned(joined) => PyBytes::new(py, &joined).into_any(),
+        std::borrow::Cow::Borrowed(payload) => {
+            let mapped = MappedRecord {
+                _file: Arc::clone(file),
+                address: payload.as_ptr() as usize,
+                len: payload.len(),
+            };
+            Bound::new(py, mapped)?.into_any()
+        }
+    };
+    PyMemoryView::from(&owner)
+}

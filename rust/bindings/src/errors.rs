@@ -1,0 +1,63 @@
+//! The one mapping from Rust errors to Python exceptions.
+
+use std::io::ErrorKind;
+
+use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
+use recio_format::Error;
+
+pyo3::import_exception!(recio._errors, CorruptionError);
+
+pub trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for Result<T, Error> {
+    #[inline]
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(to_python)
+    }
+}
+
+#[cold]
+pub fn to_python(error: Error) -> PyErr {
+    Python::attach(|py| exception(py, error).unwrap_or_else(|failure| failure))
+}
+
+fn exception(py: Python<'_>, error: Error) -> PyResult<PyErr> {
+    let message = error.to_string();
+    Ok(match error {
+        Error::Invalid(_) => PyValueError::new_err(message),
+        Error::Corrupt(damage) => {
+            let key = damage.key.as_deref().map(recio_format::Key::from_text);
+            let key = key.map(|key| crate::keys::to_python(py, key).map(Bound::unbind));
+            let path = damage.path.into_os_string();
+            CorruptionError::new_err((
+                message,
+                path,
+                key.transpose()?,
+                damage.position,
+                damage.offset,
+            ))
+        }
+        Error::Io(failure) => {
+            let (path, source) = *failure;
+            let (errno, text) = if let Some(code) = source.raw_os_error() {
+                let suffix = format!(" (os error {code})");
+                (code, source.to_string().replace(&suffix, ""))
+            } else {
+                let name = match source.kind() {
+                    ErrorKind::IsADirectory => "EISDIR",
+                    ErrorKind::WouldBlock => "EAGAIN",
+                    _ => "EIO",
+                };
+                (
+                    py.import("errno")?.getattr(name)?.extract()?,
+                    source.to_string(),
+                )
+            };
+            // On Windows, the fourth argument is the system's own code, and sets the errno.
+            PyOSError::new_err((errno, text, path.into_os_string(), source.raw_os_error()))
+        }
+    })
+}

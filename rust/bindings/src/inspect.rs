@@ -1,0 +1,28 @@
+use std::cell::RefCell;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use recio_image::BadImage;
+
+use crate::buffers::with_bytes;
+
+thread_local! {
+    static DECODER: RefCell<recio_jpeg::Decoder> = RefCell::new(recio_jpeg::Decoder::new());
+}
+
+/// `(format, orientation, entry points)`, or `None` for no image. A broken image raises.
+#[pyfunction]
+pub fn inspect_image(
+    data: &Bound<'_, PyAny>,
+    thorough: bool,
+) -> PyResult<Option<(&'static str, u8, Vec<u8>)>> {
+    with_bytes(data, |bytes| {
+        let inspect =
+            || DECODER.with_borrow_mut(|decoder| recio_image::inspect(bytes, decoder, thorough));
+        match data.py().detach(inspect) {
+            Ok(image) => Ok(Some((image.format, image.orientation, image.entry_points))),
+            Err(BadImage::Unknown) => Ok(None),
+            Err(broken) => Err(PyValueError::new_err(broken.to_string())),
+        }
+    })
+}

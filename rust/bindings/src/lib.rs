@@ -1,0 +1,35 @@
+//! Converts arguments, releases the GIL, calls, and maps errors.
+
+mod buffers;
+mod cursor;
+mod errors;
+mod header;
+mod inspect;
+mod keys;
+mod reader;
+mod stream;
+mod writer;
+
+// Iterators and cursors rely on the GIL to advance atomically.
+#[pyo3::pymodule(gil_used = true)]
+mod _core {
+    #[pymodule_export]
+    use crate::{
+        cursor::Cursor,
+        header::{is_detection_label, pack_record, unpack_header},
+        inspect::inspect_image,
+        reader::{RecordFile, Records, side_file, side_files},
+        stream::{Parser, Scan},
+        writer::{Sealed, Writer},
+    };
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    /// How many cores this process may use, under its affinity and its container's quota.
+    #[pyo3::pyfunction]
+    fn cores() -> usize {
+        recio_format::threads::cores()
+    }
+}

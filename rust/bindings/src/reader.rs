@@ -1,0 +1,228 @@
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use pyo3::exceptions::{PyIndexError, PyKeyError, PyOverflowError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyList, PyMemoryView, PySlice, PyTuple};
+use recio_format::files::{SIDE_FILES, beside};
+use recio_format::{IndexSource, RecordSet};
+
+use crate::buffers::{copy_record, copy_records, detach_if, view_record};
+use crate::errors::OrRaise;
+use crate::keys::{self, with_key};
+
+#[pyfunction]
+pub fn side_file(rec: PathBuf, extension: &str) -> PathBuf {
+    beside(&rec, extension)
+}
+
+#[pyfunction]
+pub fn side_files(rec: PathBuf) -> [PathBuf; SIDE_FILES.len()] {
+    SIDE_FILES.map(|extension| beside(&rec, extension))
+}
+
+#[pyclass(frozen, module = "recio._core")]
+pub struct RecordFile(Arc<recio_format::RecordFile>);
+
+#[pymethods]
+impl RecordFile {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        index: Option<PathBuf>,
+        checksums: bool,
+    ) -> PyResult<Self> {
+        let source = index
+            .as_deref()
+            .map_or(IndexSource::Beside, IndexSource::File);
+        let file = py.detach(|| recio_format::RecordFile::open(&path, source, checksums));
+        Ok(Self(Arc::new(file.or_raise()?)))
+    }
+
+    fn fingerprint(&self) -> PyResult<u64> {
+        self.0.fingerprint().or_raise()
+    }
+}
+
+/// The base of `recio.Reader`, so that no Python code runs on a read.
+#[pyclass(frozen, subclass, sequence, module = "recio._core")]
+pub struct Records(OnceLock<RecordSet>);
+
+impl Records {
+    #[inline]
+    pub fn set(&self) -> PyResult<&RecordSet> {
+        self.0
+            .get()
+            .ok_or_else(|| PyValueError::new_err("Reader.__init__ has not been called"))
+    }
+
+    fn attach(&self, set: Option<RecordSet>) -> PyResult<()> {
+        let set = set.ok_or_else(|| PyIndexError::new_err("the slice leaves the records"))?;
+        self.0
+            .set(set)
+            .map_err(|_| PyValueError::new_err("this reader is open already"))
+    }
+}
+
+/// A position as a `list` takes it.
+#[inline]
+pub fn position_in(len: usize, index: &Bound<'_, PyAny>) -> PyResult<usize> {
+    let position = match index.extract::<isize>() {
+        Ok(index @ 0..) => index as usize,
+        Ok(index) => len.wrapping_add_signed(index),
+        Err(error) if error.is_instance_of::<PyOverflowError>(index.py()) => usize::MAX,
+        Err(error) => return Err(error),
+    };
+    if position >= len {
+        return Err(PyIndexError::new_err(format!(
+            "no position {index} among {len} records"
+        )));
+    }
+    Ok(position)
+}
+
+#[pymethods]
+impl Records {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
+        Self(OnceLock::new())
+    }
+
+    fn _attach(
+        &self,
+        files: Vec<Bound<'_, RecordFile>>,
+        part: Option<(usize, isize, usize)>,
+    ) -> PyResult<()> {
+        let whole = RecordSet::new(files.iter().map(|file| Arc::clone(&file.get().0)).collect());
+        self.attach(match part {
+            Some((first, step, len)) => whole.slice(first, step, len),
+            None => Some(whole),
+        })
+    }
+
+    fn _part(&self) -> PyResult<(usize, isize, usize)> {
+        Ok(self.set()?.selection())
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        Ok(self.set()?.len())
+    }
+
+    fn __getitem__<'py>(
+        slf: &Bound<'py, Self>,
+        index: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let set = slf.get().set()?;
+        if let Ok(slice) = index.cast::<PySlice>() {
+            let chosen = slice.indices(set.len() as isize)?;
+            let part = slf.call_method0("_blank_copy")?;
+            let records = set.slice(chosen.start as usize, chosen.step, chosen.slicelength);
+            part.cast::<Self>()?.get().attach(records)?;
+            return Ok(part);
+        }
+        copy_record(
+            slf.py(),
+            set.record(position_in(set.len(), index)?).or_raise()?,
+        )
+    }
+
+    fn __iter__(&self) -> PyResult<RecordIterator> {
+        Ok(RecordIterator {
+            set: self.set()?.clone(),
+            next: AtomicUsize::new(0),
+        })
+    }
+
+    /// The records at `positions`, as a list. Large batches are copied on several threads.
+    fn read_many<'py>(&self, positions: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        let (py, set) = (positions.py(), self.set()?);
+        let positions =
+            match positions.is_instance_of::<PyList>() || !positions.hasattr("tolist")? {
+                true => positions.clone(),
+                false => positions.call_method0("tolist")?,
+            };
+        let checked = positions.try_iter()?.map(|index| match index? {
+            mask if mask.is_instance_of::<PyBool>() => Err(PyTypeError::new_err(
+                "read_many takes positions, not a mask",
+            )),
+            index => position_in(set.len(), &index),
+        });
+        let positions: Vec<usize> = checked.collect::<PyResult<_>>()?;
+        let records = detach_if(py, positions.len() > 1024, || set.records(&positions));
+        PyList::new(py, copy_records(py, &records.or_raise()?)?)
+    }
+
+    /// The record with this key. If the `.idx` repeats the key, its later line counts.
+    fn by_key<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        match self._position(key)? {
+            Some(position) => copy_record(key.py(), self.set()?.record(position).or_raise()?),
+            None => Err(PyKeyError::new_err((key.clone().unbind(),))),
+        }
+    }
+
+    /// A record as a read-only `memoryview`, valid for as long as it is held.
+    ///
+    /// Nothing is copied unless the record is stored in several parts.
+    fn view<'py>(&self, position: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyMemoryView>> {
+        let set = self.set()?;
+        let (file, in_file) = set.locate(position_in(set.len(), position)?);
+        view_record(position.py(), file, in_file)
+    }
+
+    fn _position(&self, key: &Bound<'_, PyAny>) -> PyResult<Option<usize>> {
+        with_key(key, |key| self.set()?.find(key).or_raise())
+    }
+
+    fn _key<'py>(&self, position: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let set = self.set()?;
+        keys::to_python(
+            position.py(),
+            set.key(position_in(set.len(), position)?).or_raise()?,
+        )
+    }
+
+    fn _has_key(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        with_key(key, |key| {
+            Ok(self
+                .set()?
+                .matches(key)
+                .next()
+                .transpose()
+                .or_raise()?
+                .is_some())
+        })
+    }
+
+    fn _require_keys(&self) -> PyResult<()> {
+        self.set()?
+            .files()
+            .iter()
+            .try_for_each(|file| file.keys().map(drop))
+            .or_raise()
+    }
+}
+
+#[pyclass(frozen, module = "recio._core")]
+struct RecordIterator {
+    set: RecordSet,
+    next: AtomicUsize,
+}
+
+#[pymethods]
+impl RecordIterator {
+    fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let position = self.next.load(Relaxed);
+        if position == self.set.len() {
+            return Ok(None);
+        }
+        self.next.store(position + 1, Relaxed);
+        copy_record(py, self.set.record(position).or_raise()?).map(Some)
+    }
+}

@@ -1,0 +1,241 @@
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+use pyo3::types::{PyDict, PyTuple};
+use recio_format::sink::Sink;
+use recio_format::{Key, Process, WriteOptions};
+
+use crate::buffers::{detach_if, with_bytes};
+use crate::errors::OrRaise;
+use crate::keys::with_key;
+
+/// A writer that threads may share, and that a forked child may not touch.
+pub struct Exclusive<W> {
+    writer: Mutex<Option<W>>,
+    process: Process,
+}
+
+impl<W> Exclusive<W> {
+    pub fn new(writer: Option<W>) -> Self {
+        Self {
+            writer: Mutex::new(writer),
+            process: Process::current(),
+        }
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        !self.process.is_current()
+    }
+
+    #[inline]
+    pub fn lock(&self, py: Python<'_>) -> PyResult<MutexGuard<'_, Option<W>>> {
+        if self.is_inherited() {
+            return Err(PyRuntimeError::new_err(
+                "a writer works only in the process that opened it",
+            ));
+        }
+        Ok(self
+            .writer
+            .lock_py_attached(py)
+            .unwrap_or_else(PoisonError::into_inner))
+    }
+
+    #[inline]
+    pub fn with<T>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut W) -> recio_format::Result<T>,
+    ) -> PyResult<T> {
+        let outcome = self.lock(py)?.as_mut().map(work);
+        outcome
+            .ok_or_else(|| PyValueError::new_err("the writer is closed"))?
+            .or_raise()
+    }
+}
+
+/// The base of `recio.Writer`, so that no Python code runs on a write.
+#[pyclass(frozen, subclass, module = "recio._core")]
+pub struct Writer(Exclusive<Open>);
+
+struct Open {
+    records: recio_format::Writer,
+    side_files: Vec<(String, Sink)>,
+}
+
+impl Writer {
+    #[inline]
+    fn put(
+        &self,
+        data: &Bound<'_, PyAny>,
+        key: Option<&Bound<'_, PyAny>>,
+        attachment: &[u8],
+    ) -> PyResult<()> {
+        let py = data.py();
+        with_bytes(data, |data| {
+            let write = |key: Option<Key<'_>>| {
+                self.0.with(py, |Open { records, .. }| {
+                    detach_if(py, !records.has_room(data.len()), || {
+                        records.write(key, data, attachment)
+                    })
+                })
+            };
+            match key {
+                Some(key) => with_key(key, |key| write(Some(key))),
+                None => write(None),
+            }
+        })
+    }
+}
+
+#[pymethods]
+impl Writer {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
+        Self(Exclusive::new(None))
+    }
+
+    fn _open(
+        &self,
+        py: Python<'_>,
+        path: PathBuf,
+        append: bool,
+        checksums: bool,
+        sync: bool,
+    ) -> PyResult<()> {
+        let options = WriteOptions {
+            append,
+            checksums,
+            sync,
+        };
+        let records = py
+            .detach(|| recio_format::Writer::create(&path, options))
+            .or_raise()?;
+        let side_files = Vec::new();
+        *self.0.lock(py)? = Some(Open {
+            records,
+            side_files,
+        });
+        Ok(())
+    }
+
+    /// Adds a record. Its key defaults to one more than the largest integer key so far, or 0.
+    #[pyo3(signature = (data, key=None))]
+    fn write(&self, data: &Bound<'_, PyAny>, key: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        self.put(data, key, &[])
+    }
+
+    /// Adds a record for each buffer, with the next integers or with `keys`.
+    #[pyo3(signature = (buffers, keys=None))]
+    fn write_many(
+        &self,
+        buffers: &Bound<'_, PyAny>,
+        keys: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<()> {
+        let mut keys = keys.map(PyAnyMethods::try_iter).transpose()?;
+        let uneven = || PyValueError::new_err("write_many needs as many keys as buffers");
+        for (count, data) in buffers.try_iter()?.enumerate() {
+            let key = keys.as_mut().map(|keys| keys.next().ok_or_else(uneven)?);
+            self.put(&data?, key.transpose()?.as_ref(), &[])?;
+            if count % 256 == 0 {
+                buffers.py().check_signals()?;
+            }
+        }
+        keys.and_then(|mut keys| keys.next())
+            .map_or(Ok(()), |_| Err(uneven()))
+    }
+
+    fn _write_attached(
+        &self,
+        data: &Bound<'_, PyAny>,
+        key: &Bound<'_, PyAny>,
+        attachment: &[u8],
+    ) -> PyResult<()> {
+        self.put(data, Some(key), attachment)
+    }
+
+    /// Adds to a side file that is published with the records.
+    fn _write_side_file(&self, py: Python<'_>, extension: &str, data: &[u8]) -> PyResult<()> {
+        self.0.with(
+            py,
+            |Open {
+                 records,
+                 side_files,
+             }| {
+                if let Some((_, sink)) = side_files.iter_mut().find(|(name, _)| name == extension) {
+                    return sink.put(data);
+                }
+                let mut sink = records.publication().stage(extension)?;
+                let outcome = sink.put(data);
+                side_files.push((extension.into(), sink));
+                outcome
+            },
+        )
+    }
+
+    fn _remove_side_file(&self, py: Python<'_>, extension: &str) -> PyResult<()> {
+        self.0.with(py, |open| {
+            open.records.publication().stage_removal(extension)
+        })
+    }
+
+    /// The byte offset at which the next record will start.
+    fn tell(&self, py: Python<'_>) -> PyResult<u64> {
+        self.0.with(py, |open| Ok(open.records.tell()))
+    }
+
+    /// Publishes the dataset. If any write has failed, it raises and leaves the old one in place.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        self._seal(py)?.publish(py)
+    }
+
+    fn _seal(&self, py: Python<'_>) -> PyResult<Sealed> {
+        let open = self.0.lock(py)?.take();
+        let seal = |Open {
+                        records,
+                        side_files,
+                    }| {
+            side_files
+                .into_iter()
+                .try_for_each(|(_, sink): (_, Sink)| sink.finish(&[]))?;
+            records.seal()
+        };
+        py.detach(|| open.map(seal).transpose())
+            .or_raise()
+            .map(Sealed)
+    }
+
+    /// Drops what was written and leaves the old dataset in place.
+    fn discard(&self, py: Python<'_>) -> PyResult<()> {
+        if !self.0.is_inherited() {
+            let open = self.0.lock(py)?.take();
+            py.detach(|| drop(open));
+        }
+        Ok(())
+    }
+
+    /// Whether this process can no longer write.
+    #[getter]
+    fn closed(&self, py: Python<'_>) -> bool {
+        !self.0.lock(py).is_ok_and(|open| open.is_some())
+    }
+}
+
+#[pyclass(module = "recio._core")]
+pub struct Sealed(Option<recio_format::Sealed>);
+
+#[pymethods]
+impl Sealed {
+    fn publish(&mut self, py: Python<'_>) -> PyResult<()> {
+        let sealed = self.0.take();
+        py.detach(|| sealed.map_or(Ok(()), recio_format::Sealed::publish))
+            .or_raise()
+    }
+
+    fn discard(&mut self) {
+        self.0 = None;
+    }
+}
