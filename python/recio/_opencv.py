@@ -1,0 +1,61 @@
+"""Encoding and decoding with OpenCV. Importing this module imports `cv2`."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from recio import _core
+from recio._types import Array
+
+# The flip, then the transposition, that turn each EXIF orientation upright.
+_UPRIGHT = {2: (1, False), 3: (-1, False), 4: (0, False), 5: (None, True), 6: (0, True)}
+_UPRIGHT |= {7: (-1, True), 8: (1, True)}
+
+
+def decode(data: Any, flags: int) -> Array:
+    """`cv2.imdecode`, but junk and truncated JPEGs raise, where it gives None or grey fill."""
+    encoded = np.frombuffer(data, np.uint8)
+    if not encoded.size:
+        raise ValueError(
+            "there are no image bytes; in a face set, key 0 and the identities have none"
+        )
+    if encoded[0] == 0xFF:
+        _core.inspect_image(encoded, False)
+    try:
+        image = cv2.imdecode(encoded, flags)
+    except cv2.error as error:
+        raise ValueError(f"OpenCV cannot decode the image: {error.err}") from error
+    if image is None:
+        start = encoded[:8].tobytes()
+        raise ValueError(f"OpenCV cannot decode these {encoded.size} bytes, which start {start!r}")
+    return image
+
+
+def decode_upright(data: Any, flags: int, orientation: int) -> Array:
+    """Also for `IMREAD_UNCHANGED`, under which OpenCV leaves the EXIF orientation unapplied."""
+    is_tiff = bytes(memoryview(data)[:2]) in (b"II", b"MM")
+    if flags != cv2.IMREAD_UNCHANGED:
+        flags |= cv2.IMREAD_IGNORE_ORIENTATION
+    image = decode(data, flags)
+    # OpenCV turns a TIFF whatever the flags say.
+    flip, transpose = _UPRIGHT.get(1 if is_tiff else orientation, (None, False))
+    if flip is not None:
+        image = cv2.flip(image, flip)
+    return cv2.transpose(image) if transpose else image
+
+
+def encode(image: Array, extension: str, quality: int) -> Array:
+    """`quality` is the JPEG quality or the PNG compression level, as in MXNet."""
+    settings = []
+    if extension.lower() in (".jpg", ".jpeg"):
+        settings = [cv2.IMWRITE_JPEG_QUALITY, quality]
+    elif extension.lower() == ".png":
+        settings = [cv2.IMWRITE_PNG_COMPRESSION, min(quality, 9)]
+    try:
+        succeeded, encoded = cv2.imencode(extension, image, settings)
+    except cv2.error as error:
+        raise ValueError(f"OpenCV cannot encode the image as {extension}: {error.err}") from error
+    if not succeeded:
+        raise ValueError(f"OpenCV cannot encode the image as {extension}")
+    return encoded

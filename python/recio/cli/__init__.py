@@ -1,0 +1,1 @@
+"""The `recio` and `im2rec` commands."""

@@ -1,0 +1,109 @@
+"""The calls of `mxnet.image` that go with records. Images are RGB NumPy arrays, height first."""
+
+import random
+from typing import Any
+
+import numpy as np
+
+from recio import _core
+from recio._types import Array, Buffer, StrPath
+
+__all__ = [
+    "NDArray",
+    "center_crop",
+    "fixed_crop",
+    "imdecode",
+    "imread",
+    "imresize",
+    "resize_short",
+    "scale_down",
+]
+
+_LINEAR, _CUBIC, _AREA, _AUTOMATIC, _RANDOM = 1, 2, 3, 9, 10
+
+
+class NDArray(np.ndarray[Any, np.dtype[Any]]):
+    """A NumPy array with the one method of MXNet's arrays that scripts need to leave them."""
+
+    def asnumpy(self) -> Array:
+        return np.array(self)
+
+
+def imdecode(buf: Buffer, flag: int = 1, to_rgb: bool = True) -> NDArray:
+    """Decodes to three channels, or to one with `flag=0`, and applies the EXIF orientation."""
+    import cv2
+
+    from recio import _opencv
+
+    _, orientation, _ = _core.inspect_image(buf, False) or ("", 1, b"")
+    image = _opencv.decode_upright(buf, cv2.IMREAD_COLOR if flag else 0, orientation)
+    if flag and to_rgb:
+        cv2.cvtColor(image, cv2.COLOR_BGR2RGB, image)
+    return np.atleast_3d(image).view(NDArray)
+
+
+def imread(filename: StrPath, flag: int = 1, to_rgb: bool = True) -> NDArray:
+    """`imdecode` of a file."""
+    with open(filename, "rb") as file:
+        try:
+            return imdecode(file.read(), flag, to_rgb)
+        except ValueError as error:
+            raise ValueError(f"{filename}: {error}") from None
+
+
+def imresize(src: Array, w: int, h: int, interp: int = _LINEAR) -> NDArray:
+    """`interp` is OpenCV's 0 to 4, or 9 to choose by direction, or 10 to choose at random."""
+    import cv2
+
+    height, width = src.shape[:2]
+    if interp == _AUTOMATIC:
+        grows, shrinks = h > height and w > width, h < height and w < width
+        interp = _CUBIC if grows else _AREA if shrinks else _LINEAR
+    elif interp == _RANDOM:
+        interp = random.randrange(5)
+    elif interp not in range(5):
+        raise ValueError(f"Unknown interp method {interp}")
+    return np.atleast_3d(cv2.resize(src, (w, h), interpolation=interp)).view(NDArray)
+
+
+def resize_short(src: Array, size: int, interp: int = _CUBIC) -> NDArray:
+    """Scales the shorter side to `size`."""
+    height, width = src.shape[:2]
+    shorter = min(height, width)
+    return imresize(src, width * size // shorter, height * size // shorter, interp)
+
+
+def scale_down(src_size: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
+    """Shrinks `size`, a width and a height, in proportion until it fits in `src_size`."""
+    fitted = list(map(float, size))
+    for side in (1, 0):
+        if fitted[side] > src_size[side]:
+            fitted[1 - side] = fitted[1 - side] * src_size[side] / fitted[side]
+            fitted[side] = src_size[side]
+    return int(fitted[0]), int(fitted[1])
+
+
+def fixed_crop(
+    src: Array,
+    x0: int,
+    y0: int,
+    w: int,
+    h: int,
+    size: tuple[int, int] | None = None,
+    interp: int = _CUBIC,
+) -> NDArray:
+    """Crops, and resizes to `size` (width, height) if it is given."""
+    crop = src[y0 : y0 + h, x0 : x0 + w]
+    if size is None or tuple(size) == (w, h):
+        return crop.copy().view(NDArray)
+    return imresize(crop, size[0], size[1], interp)
+
+
+def center_crop(
+    src: Array, size: tuple[int, int], interp: int = _CUBIC
+) -> tuple[NDArray, tuple[int, int, int, int]]:
+    """The middle of the image at `size` (width, height), and its left, top, width and height."""
+    height, width = src.shape[:2]
+    w, h = scale_down((width, height), size)
+    box = (width - w) // 2, (height - h) // 2, w, h
+    return fixed_crop(src, *box, size, interp), box

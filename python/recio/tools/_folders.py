@@ -1,0 +1,36 @@
+"""Finding images in folders."""
+
+import os
+from collections.abc import Iterator
+
+IMAGE_EXTENSIONS = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"}
+IMAGE_EXTENSIONS |= {".gif", ".ppm", ".pgm", ".pbm", ".pnm"}
+
+
+def extension(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def list_folder(folder: str) -> tuple[list[str], list[str]]:
+    """The names of the files and of the folders in `folder`, sorted, without hidden ones."""
+    files: list[str] = []
+    folders: list[str] = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.name.startswith(".") and entry.name != "__MACOSX":
+                (folders if entry.is_dir() else files).append(entry.name)
+    return sorted(files), sorted(folders)
+
+
+def walk(
+    root: str, inside: str = "", above: tuple[str, ...] = ()
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder under `root`, parents first, as a prefix such as `a/b/` and its files."""
+    folder = os.path.join(root, inside)
+    real = os.path.realpath(folder)
+    if real in above:
+        raise ValueError(f"{folder}: a link leads back to {real}, so the folders never end")
+    files, folders = list_folder(folder)
+    yield inside, files
+    for name in folders:
+        yield from walk(root, f"{inside}{name}/", (*above, real))

@@ -1,0 +1,132 @@
+"""`.lst` files: a key, the labels and a path on each line."""
+
+import csv
+import math
+import re
+import struct
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from recio._types import StrPath
+
+_MAX_TITLE_LINES = 8
+_NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|inf)"
+_STARTS_WITH_KEY = re.compile(r'[\s,;|]*"?\s*[-+]?[0-9][0-9.]*\s*"?\s*([\t,;|]|(?<=\s)|$)')
+_SPACED_NUMBERS = re.compile(rf"(?:{_NUMBER}\s+)+")
+_WHOLE_NUMBER = re.compile(r"([-+]?[0-9]+)(?:[.,]0*)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+
+
+class Item(NamedTuple):
+    """An image to pack. Without a key, it gets its number in the output."""
+
+    key: int | None
+    labels: tuple[float, ...]
+    path: str
+
+
+def read_list(path: StrPath) -> list[Item]:
+    """Reads a list as programs write it and as people save it. Errors name the line."""
+    items: list[Item] = []
+    line_of_key: dict[int | None, int] = {}
+    titles: list[str] = []
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.strip(' \t\n,;|"\xa0'):
+                continue
+            try:
+                item = _parse_line(line.strip())
+                if line_of_key.setdefault(item.key, number) != number:
+                    raise ValueError(f"key {item.key} is on line {line_of_key[item.key]} too")
+                items.append(item)
+            except ValueError as error:
+                problem = f"{path}, line {number}: {error}"
+                if items or not _is_title(line):
+                    raise ValueError(problem) from None
+                titles.append(problem)
+                if len(titles) > _MAX_TITLE_LINES:
+                    break
+    if not items:
+        raise ValueError(titles[0] if titles else f"{path}: the list is empty")
+    return items
+
+
+def _is_title(line: str) -> bool:
+    """A line with a key or a file name in it is a record, however damaged."""
+    has_file_name = re.search(r"[0-9][\s,;|].*\.[a-zA-Z]\w{1,3}\W*$", line)
+    has_key = _STARTS_WITH_KEY.match(line)
+    return not has_file_name and not (has_key and has_key[1])
+
+
+def _fields(line: str) -> list[str]:
+    start = _STARTS_WITH_KEY.match(line)
+    separator = "\t" if "\t" in line else start and start[1]
+    if not separator:
+        fields = [line]
+    elif '"' in line:
+        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        fields = line.split(separator)
+    text = [field.strip() for field in fields]
+    while text and not text[-1]:
+        text.pop()
+    while text and not text[0]:
+        text.pop(0)
+    # Where spaces stand for tabs, the path is whatever follows the numbers.
+    if len(text) < 3 and (numbers := _SPACED_NUMBERS.match(spaced := " ".join(text))):
+        return [*numbers[0].split(), spaced[numbers.end() :].strip('"')]
+    return text
+
+
+def _parse_line(line: str) -> Item:
+    fields = _fields(line)
+    if len(fields) < 3:
+        raise ValueError(f"{line[:60]!r} is not a key, one or more labels and a path")
+    key = _WHOLE_NUMBER.fullmatch(fields[0])
+    if not key or _THOUSANDS.fullmatch(fields[0]) or not 0 <= int(key[1]) < 2**63:
+        raise ValueError(f"the key {fields[0][:60]!r} is not a whole number from 0 to 2^63")
+    # Empty cells pad a spreadsheet's short rows, or come of doubled tabs.
+    cells = " ".join(fields[1:-1]).split()
+    if not cells or ("" in fields and fields[1] and "" in fields[1 : 1 + len(cells)]):
+        raise ValueError("a label is empty")
+    return Item(int(key[1]), tuple(map(_label, cells)), fields[-1])
+
+
+def _label(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        if _THOUSANDS.fullmatch(text):
+            raise ValueError(
+                f"the comma in the label {text!r} may mark thousands or decimals"
+            ) from None
+        if _DECIMAL_COMMA.fullmatch(text):
+            return float(text.replace(",", "."))
+        raise ValueError(f"the label {text[:60]!r} is not a number") from None
+
+
+def format_lines(items: Iterable[Item]) -> bytes:
+    lines = [f"{key}\t{_labels_text(labels)}\t{_path_text(path)}\n" for key, labels, path in items]
+    return "".join(lines).encode(errors="surrogateescape")
+
+
+def _labels_text(labels: Iterable[float]) -> str:
+    return "\t".join(map(_label_text, labels))
+
+
+def _label_text(label: float) -> str:
+    """As MXNet prints it, unless six decimals would change the stored float32."""
+    text = f"{label:f}"
+    if float(text) == label or math.isnan(label):
+        return text
+    return text if struct.pack("f", float(text)) == struct.pack("f", label) else repr(label)
+
+
+def _path_text(path: str) -> str:
+    if re.search(r"[\t\n\r]|\s$", path):
+        raise ValueError(
+            f"{path!r}: a list cannot hold a tab, a line end or a last space in a name"
+        )
+    # Otherwise the first character would be read as padding or as a quotation mark.
+    return f"./{path}" if re.match(r'[\s"]', path) else path

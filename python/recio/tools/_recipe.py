@@ -1,0 +1,78 @@
+"""What the packer does to each image."""
+
+from typing import Literal, NamedTuple
+
+from recio import _core
+from recio.tools._folders import IMAGE_EXTENSIONS, extension
+
+UNCHANGED, GREY, COLOR, GREY_OR_COLOR = -1, 0, 1, 4  # OpenCV's flags for decoding
+
+
+class Recipe(NamedTuple):
+    # "never" also lets files that are not images through, as im2rec's --pass-through does.
+    reencode: Literal["never", "if rotated", "always"]
+    resize: int | None = None
+    center_crop: bool = False
+    encoding: str | None = None  # by default, JPEG stays JPEG and the rest becomes PNG
+    quality: int | None = None
+    color: int | None = None  # by default, whatever the image has and the encoding can hold
+    antialias: bool = True
+    entry_points: bool = True
+
+    def check(self) -> None:
+        if self.resize is not None and self.resize < 1:
+            raise ValueError(f"resize must be 1 or more, not {self.resize}")
+        if self.encoding not in (None, ".jpg", ".png"):
+            raise ValueError(f"the encoding is .jpg or .png, not {self.encoding}")
+        if self.quality is not None and not 0 <= self.quality <= 100:
+            raise ValueError(f"quality must be from 0 to 100, not {self.quality}")
+
+    def apply(self, data: bytes, name: str) -> tuple[bytes, bytes, bool]:
+        """The bytes to store, their entry points, and whether the image was re-encoded."""
+        found = _core.inspect_image(data, self.entry_points)
+        if found is None and self.reencode == "never" and extension(name) not in IMAGE_EXTENSIONS:
+            return data, b"", False
+        if found is None and (self.reencode != "always" or not data):
+            what = "not a JPEG, PNG, WebP, BMP, TIFF, GIF or PNM image"
+            raise ValueError(what if data else "the file is empty")
+        # OpenCV knows a few more formats, which re-encoding turns into ours.
+        kind, orientation, entry_points = found or ("", 1, b"")
+        if self.reencode == "never" or (self.reencode == "if rotated" and orientation == 1):
+            return data, entry_points, False
+        data = self._reencode(
+            data, self.encoding or (".jpg" if kind == "jpg" else ".png"), orientation
+        )
+        found = _core.inspect_image(data, True) if self.entry_points else None
+        return data, found[2] if found else b"", True
+
+    def _reencode(self, data: bytes, encoding: str, orientation: int) -> bytes:
+        import cv2
+
+        from recio import _opencv
+
+        natural = GREY_OR_COLOR if encoding == ".jpg" else UNCHANGED
+        image = _opencv.decode_upright(
+            data, natural if self.color is None else self.color, orientation
+        )
+        if image.dtype == "uint16" and encoding == ".jpg":
+            image = (image >> 8).astype("uint8")
+        elif image.dtype not in ("uint8", "uint16"):
+            raise ValueError(f"its pixels are {image.dtype}, which {encoding} cannot hold")
+        height, width = image.shape[:2]
+        shorter = min(height, width)
+        if self.center_crop:
+            top, left = (height - shorter) // 2, (width - shorter) // 2
+            image = image[top : top + shorter, left : left + shorter]
+            height = width = shorter
+        if self.resize:
+            size = width * self.resize // shorter, height * self.resize // shorter
+            if size[0] * size[1] > 2**28:
+                raise ValueError(f"resizing would make it {size[0]}x{size[1]}, over 2^28 pixels")
+            smooth = self.antialias and self.resize < shorter
+            image = cv2.resize(
+                image, size, interpolation=cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
+            )
+        usual = 95 if encoding == ".jpg" else 3
+        return _opencv.encode(
+            image, encoding, usual if self.quality is None else self.quality
+        ).tobytes()

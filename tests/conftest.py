@@ -1,0 +1,16 @@
+import pytest
+
+from support import encoded, make_files, picture
+
+
+@pytest.fixture
+def rec(tmp_path):
+    return tmp_path / "a.rec"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Ten images in three class folders."""
+    names = [f"{kind}/{n}.jpg" for kind in ("ant", "bee", "cat") for n in range(3)]
+    files = {name: encoded(picture(seed)) for seed, name in enumerate(names)}
+    return make_files(tmp_path / "images", {**files, "cat/9.PNG": encoded(picture(9), "PNG")})
