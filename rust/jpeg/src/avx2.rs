@@ -4,16 +4,16 @@ use std::arch::x86_64::*;
 
 use crate::color::CHUNK;
 use crate::huffman::Block;
-use crate::idct::{self, Batch, COLUMN_SHIFT, EVEN, ODD, ROW_SHIFT, ZIGZAG};
+use crate::idct::{self, Batch, COLUMN_SHIFT, EVEN, ODD, ROW_SHIFT, Target, ZIGZAG};
 use crate::scan;
 
-#[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
+#[target_feature(enable = "avx2,bmi1,bmi2")]
 pub(crate) fn run<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
 #[inline(never)]
-#[target_feature(enable = "bmi1,bmi2,movbe")]
+#[target_feature(enable = "bmi1,bmi2,movbe,popcnt")]
 pub(crate) fn run_scalar<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
@@ -101,39 +101,41 @@ const UNZIGZAG: [[Option<[u8; 32]>; 8]; 8] = {
 /// Takes two blocks at a time, one in each half of the vectors.
 #[target_feature(enable = "avx2")]
 pub(crate) fn transform(batch: &Batch, plane: &mut [u8]) {
-    match batch.side {
-        8 => transform_to::<8>(batch, plane),
-        4 => transform_to::<4>(batch, plane),
-        2 => transform_to::<2>(batch, plane),
-        _ => idct::transform(batch, plane),
+    if batch.side == 1 {
+        return idct::transform(batch, plane);
     }
-}
-
-#[target_feature(enable = "avx2")]
-fn transform_to<const SIDE: usize>(batch: &Batch, plane: &mut [u8]) {
     for pair in batch.targets.chunks(2) {
         let pair = [pair[0], pair[pair.len() - 1]];
-        let mut rows = samples(
+        let [a, b, c, d] = samples(
             &batch.blocks[pair[0].block],
             &batch.blocks[pair[1].block],
             batch.quantizer,
         );
-        if SIDE <= 4 {
-            rows[0] = halve(rows[0], rows[1]);
-            rows[1] = halve(rows[2], rows[3]);
-        }
-        if SIDE <= 2 {
-            rows[0] = halve(rows[0], rows[1]);
-        }
-        let rows = unroll!(i in [0 1 2 3] => to_bytes(rows[i]));
-        for (half, target) in pair.iter().enumerate() {
-            let out = &mut plane[target.offset..][..(SIDE - 1) * batch.stride + SIDE];
-            for y in 0..SIDE {
-                let row = &rows[y / 2][16 * half + 8 * (y % 2)..][..SIDE];
-                out[y * batch.stride..][..SIDE].copy_from_slice(row);
-            }
+        match batch.side {
+            8 => write::<8>(&[a, b, c, d], pair, batch.stride, plane),
+            4 => write::<4>(&[halve(a, b), halve(c, d)], pair, batch.stride, plane),
+            _ => write::<2>(
+                &[halve(halve(a, b), halve(c, d))],
+                pair,
+                batch.stride,
+                plane,
+            ),
         }
     }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn write<const SIDE: usize>(rows: &[__m256i], pair: [Target; 2], stride: usize, plane: &mut [u8]) {
+    // A narrow stride lets the compiler prove that one bounds check covers a block.
+    let stride = stride as u32 as usize;
+    unroll!(half in [0 1] => {
+        let out = &mut plane[pair[half].offset..][..(SIDE - 1) * stride + SIDE];
+        unroll!(y in [0 1 2 3 4 5 6 7] => if y < SIDE {
+            let row = &to_bytes(rows[y / 2])[16 * half + 8 * (y % 2)..][..SIDE];
+            out[y * stride..][..SIDE].copy_from_slice(row);
+        });
+    });
 }
 
 /// Makes two rows of four. Each half of a vector holds two rows, 8 bytes apart.

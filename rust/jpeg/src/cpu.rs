@@ -11,7 +11,7 @@ pub(crate) enum Cpu {
     Avx2(Detected),
 }
 
-/// Proof that the processor has AVX2, BMI1, BMI2 and MOVBE: only [`Cpu::detect`] can make one.
+/// Proof that the processor has the features that `avx2` uses: only [`Cpu::detect`] can make one.
 #[cfg(target_arch = "x86_64")]
 #[derive(Clone, Copy)]
 pub(crate) struct Detected(());
@@ -34,6 +34,7 @@ impl Cpu {
             && is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
             && is_x86_feature_detected!("movbe")
+            && is_x86_feature_detected!("popcnt")
         {
             return Self::Avx2(Detected(()));
         }

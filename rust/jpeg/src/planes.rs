@@ -28,6 +28,8 @@ pub(crate) struct Plane {
     /// The blocks held, and the sample at their corner.
     blocks: [Range<usize>; 2],
     origin: [usize; 2],
+    /// Where the blocks of one row stand in a run of MCUs, counted from the first.
+    block_indices: Vec<usize>,
     /// The samples that the whole image has.
     pub size: [usize; 2],
     /// Pixels for each sample.
@@ -60,6 +62,11 @@ impl Plane {
             let end = (pixels.end + reach).div_ceil(ratio).min(self.size[axis]);
             start / self.block_side..end.div_ceil(self.block_side)
         });
+        let (across, per_mcu) = (sampling[0], jpeg.blocks_per_mcu());
+        let mcu_starts = (0..WINDOW_BLOCKS).step_by(per_mcu);
+        self.block_indices.clear();
+        self.block_indices
+            .extend(mcu_starts.flat_map(|start| start..start + across));
         self.origin = from_fn(|axis| self.blocks[axis].start * self.block_side);
         self.stride = self.blocks[0].len() * self.block_side + MARGIN;
         let rows = self.blocks[1].len() * self.block_side;
@@ -92,12 +99,16 @@ impl Plane {
 pub(crate) struct Planes {
     planes: [Plane; 3],
     count: usize,
+    /// MCUs in a row, and blocks in an MCU.
+    grid: (usize, usize),
+    targets: Vec<Target>,
 }
 
 impl Planes {
     /// Makes room for a region, and returns the columns and rows of the MCUs that it needs.
     pub fn prepare(&mut self, jpeg: &Jpeg, scale: Scale, region: Region) -> [Range<usize>; 2] {
         self.count = jpeg.components.len();
+        self.grid = (jpeg.mcus_along(0), jpeg.blocks_per_mcu());
         let (mut start, mut end) = ([usize::MAX; 2], [0; 2]);
         for (plane, component) in self.planes.iter_mut().zip(&jpeg.components) {
             plane.prepare(jpeg, component.sampling, scale, region);
@@ -110,44 +121,43 @@ impl Planes {
     }
 
     /// Transforms those of `blocks` that the region needs. They are whole MCUs, from `first_mcu` on.
-    pub fn store(&mut self, cpu: Cpu, jpeg: &Jpeg, first_mcu: usize, blocks: &[Block]) {
-        let (mcus_across, per_mcu) = (jpeg.mcus_along(0), jpeg.blocks_per_mcu());
-        let corner = (first_mcu % mcus_across, first_mcu / mcus_across);
-        let mut targets = [Target::default(); WINDOW_BLOCKS];
-        let mut first_block = 0;
-        for (plane, component) in self.planes.iter_mut().zip(&jpeg.components) {
-            let [across, down] = component.sampling;
-            let (mut column, mut row) = corner;
-            let mut count = 0;
-            let mut mcu_start = first_block;
-            while mcu_start < blocks.len() {
-                let mut block = mcu_start;
-                for y in row * down..(row + 1) * down {
-                    for x in column * across..(column + 1) * across {
-                        if plane.blocks[0].contains(&x) && plane.blocks[1].contains(&y) {
-                            let offset = plane.offset(x * plane.block_side, y * plane.block_side);
-                            targets[count] = Target { block, offset };
-                            count += 1;
-                        }
-                        block += 1;
+    pub fn store(&mut self, cpu: Cpu, jpeg: &Jpeg, first_mcu: usize, mut blocks: &[Block]) {
+        let (mcus_across, per_mcu) = self.grid;
+        let (mut column, mut row) = (first_mcu % mcus_across, first_mcu / mcus_across);
+        while !blocks.is_empty() {
+            let count = (blocks.len() / per_mcu).min(mcus_across - column);
+            let mut first_block = 0;
+            for (plane, component) in self.planes.iter_mut().zip(&jpeg.components) {
+                let [across, down] = component.sampling;
+                let xs = overlap(column * across..(column + count) * across, &plane.blocks[0]);
+                let ys = overlap(row * down..(row + 1) * down, &plane.blocks[1]);
+                if !xs.is_empty() && !ys.is_empty() {
+                    self.targets.clear();
+                    for y in ys {
+                        let row_start = first_block + (y - row * down) * across;
+                        let in_row = &plane.block_indices[xs.start - column * across..];
+                        let corner =
+                            plane.offset(xs.start * plane.block_side, y * plane.block_side);
+                        self.targets
+                            .extend(in_row[..xs.len()].iter().enumerate().map(|(i, index)| {
+                                Target {
+                                    block: row_start + index,
+                                    offset: corner + i * plane.block_side,
+                                }
+                            }));
                     }
+                    let batch = idct::Batch {
+                        blocks,
+                        targets: &self.targets,
+                        quantizer: &component.quantizer,
+                        side: plane.block_side,
+                        stride: plane.stride,
+                    };
+                    cpu.idct(&batch, &mut plane.samples);
                 }
-                mcu_start += per_mcu;
-                (column, row) = if column + 1 == mcus_across {
-                    (0, row + 1)
-                } else {
-                    (column + 1, row)
-                };
+                first_block += across * down;
             }
-            let batch = idct::Batch {
-                blocks,
-                targets: &targets[..count],
-                quantizer: &component.quantizer,
-                side: plane.block_side,
-                stride: plane.stride,
-            };
-            cpu.idct(&batch, &mut plane.samples);
-            first_block += across * down;
+            (blocks, column, row) = (&blocks[count * per_mcu..], 0, row + 1);
         }
     }
 
@@ -160,4 +170,8 @@ impl Planes {
             .for_each(Plane::repeat_edges);
         planes
     }
+}
+
+fn overlap(a: Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.max(b.start)..a.end.min(b.end)
 }
