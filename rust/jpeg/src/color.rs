@@ -121,7 +121,13 @@ pub(crate) fn double(near: &[u8], far: &[u8], biases: [u16; 2], out: &mut [u8]) 
 pub(crate) fn to_rgb([luma, cb, cr]: [&[u8]; 3], out: &mut [u8]) {
     for (((pixel, &luma), &cb), &cr) in out.as_chunks_mut().0.iter_mut().zip(luma).zip(cb).zip(cr) {
         let (cb, cr) = (i32::from(cb) - 128, i32::from(cr) - 128);
-        *pixel = [91881 * cr, -22554 * cb - 46802 * cr, 116130 * cb]
-            .map(|chroma| (i32::from(luma) + ((chroma + (1 << 15)) >> 16)).clamp(0, 255) as u8);
+        let channel = |chroma: i32| {
+            (i16::from(luma) + ((chroma + (1 << 15)) >> 16) as i16).clamp(0, 255) as u8
+        };
+        *pixel = [
+            channel(91881 * cr),
+            channel(-22554 * cb - 46802 * cr),
+            channel(116130 * cb),
+        ];
     }
 }

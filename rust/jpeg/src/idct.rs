@@ -2,8 +2,6 @@
 //!
 //! Sums wrap and narrowing saturates as in the AVX2 code, so the two agree on damaged data too.
 
-use std::array::from_fn;
-
 use crate::huffman::Block;
 
 /// Where each coefficient of a block, row by row, stands in zigzag order.
@@ -54,64 +52,95 @@ pub(crate) struct Batch<'a> {
     pub stride: usize,
 }
 
+/// Smaller blocks come from the lowest frequencies alone, which neither blurs nor aliases.
+#[inline(never)]
 pub(crate) fn transform(batch: &Batch, plane: &mut [u8]) {
+    match batch.side {
+        1 | 2 => transform_to_tiny(batch, plane),
+        4 => transform_to::<4>(batch, plane),
+        _ => transform_to::<8>(batch, plane),
+    }
+}
+
+/// For one or two samples a side, every weight is an eighth.
+fn transform_to_tiny(batch: &Batch, plane: &mut [u8]) {
     for target in batch.targets {
-        let (block, out) = (&batch.blocks[target.block].0, &mut plane[target.offset..]);
-        let coefficient =
-            |at: u8| block[usize::from(at)].wrapping_mul(batch.quantizer[usize::from(at)]);
+        let Block(block) = &batch.blocks[target.block];
+        let coefficient = |y: usize, x: usize| {
+            let at = usize::from(ZIGZAG[y][x]);
+            i32::from(block[at].wrapping_mul(batch.quantizer[at]))
+        };
+        let sample = |sum: i32| (((sum + 4) >> 3) + 128).clamp(0, 255) as u8;
         if batch.side == 1 {
-            out[0] = to_sample(coefficient(0).saturating_add(4) >> 3);
+            plane[target.offset] = sample(coefficient(0, 0));
             continue;
         }
-        let columns = pass(ZIGZAG.map(|row| row.map(coefficient)), COLUMN_SHIFT);
-        let samples = transpose(pass(transpose(columns), ROW_SHIFT)).map(|row| row.map(to_sample));
-        match batch.side {
-            2 => write(halve::<4, 2>(halve::<8, 4>(samples)), out, batch.stride),
-            4 => write(halve::<8, 4>(samples), out, batch.stride),
-            _ => write(samples, out, batch.stride),
+        for (y, sign) in [(0, 1), (1, -1)] {
+            let mean = coefficient(0, 0) + sign * coefficient(1, 0);
+            let slope = coefficient(0, 1) + sign * coefficient(1, 1);
+            let row = [sample(mean + slope), sample(mean - slope)];
+            plane[target.offset + y * batch.stride..][..2].copy_from_slice(&row);
+        }
+    }
+}
+
+fn transform_to<const SIDE: usize>(batch: &Batch, plane: &mut [u8]) {
+    for target in batch.targets {
+        let Block(block) = &batch.blocks[target.block];
+        let mut values = [[0; SIDE]; SIDE];
+        for (row, places) in values.iter_mut().zip(&ZIGZAG) {
+            for (value, &at) in row.iter_mut().zip(places) {
+                *value = block[usize::from(at)].wrapping_mul(batch.quantizer[usize::from(at)]);
+            }
+        }
+        let values = transpose(&pass(&values, COLUMN_SHIFT));
+        let values = transpose(&pass(&values, ROW_SHIFT));
+        for (y, row) in values.iter().enumerate() {
+            let out = &mut plane[target.offset + y * batch.stride..][..SIDE];
+            for (sample, &value) in out.iter_mut().zip(row) {
+                *sample = (value.clamp(-128, 127) + 128) as u8;
+            }
         }
     }
 }
 
 /// Transforms each column.
 #[inline(always)]
-fn pass(rows: [[i16; 8]; 8], shift: i32) -> [[i16; 8]; 8] {
-    let mut out = [[0; 8]; 8];
-    for i in 0..4 {
-        for x in 0..8 {
-            let dot = |inputs: [usize; 4], weights: [i16; 4]| -> i32 {
-                (0..4)
-                    .map(|n| i32::from(rows[inputs[n]][x]) * i32::from(weights[n]))
-                    .sum()
-            };
+fn pass<const SIDE: usize>(rows: &[[i16; SIDE]; SIDE], shift: i32) -> [[i16; SIDE]; SIDE] {
+    let mut out = [[0; SIDE]; SIDE];
+    for x in 0..SIDE {
+        // The transform of four inputs is the even part of that of eight.
+        let input = |n: usize| {
+            if (n * SIDE).is_multiple_of(8) {
+                i32::from(rows[n * SIDE / 8][x])
+            } else {
+                0
+            }
+        };
+        let dot = |[a, b, c, d]: [usize; 4], weights: [i16; 4]| {
+            let term = |n, i: usize| input(n) * i32::from(weights[i]);
+            term(a, 0) + term(b, 1) + term(c, 2) + term(d, 3)
+        };
+        let narrow = |sum: i32| (sum >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
+        for i in 0..4 {
             let even = dot([0, 4, 2, 6], EVEN[i]) + (1 << (shift - 1));
             let odd = dot([1, 3, 5, 7], ODD[i]);
-            let narrow = |sum: i32| (sum >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
             out[i][x] = narrow(even + odd);
-            out[7 - i][x] = narrow(even - odd);
+            if SIDE == 8 {
+                out[7 - i][x] = narrow(even - odd);
+            }
         }
     }
     out
 }
 
-fn transpose(rows: [[i16; 8]; 8]) -> [[i16; 8]; 8] {
-    from_fn(|y| from_fn(|x| rows[x][y]))
-}
-
-fn to_sample(centered: i16) -> u8 {
-    (centered.clamp(-128, 127) + 128) as u8
-}
-
-/// Averages squares of four. Rounding up and then down keeps the mean unbiased.
-fn halve<const FROM: usize, const TO: usize>(rows: [[u8; FROM]; FROM]) -> [[u8; TO]; TO] {
-    let down = |x: usize, y: usize| {
-        (u16::from(rows[2 * y][x]) + u16::from(rows[2 * y + 1][x])).div_ceil(2)
-    };
-    from_fn(|y| from_fn(|x| ((down(2 * x, y) + down(2 * x + 1, y)) / 2) as u8))
-}
-
-fn write<const SIDE: usize>(rows: [[u8; SIDE]; SIDE], out: &mut [u8], stride: usize) {
+#[inline(always)]
+fn transpose<const SIDE: usize>(rows: &[[i16; SIDE]; SIDE]) -> [[i16; SIDE]; SIDE] {
+    let mut out = [[0; SIDE]; SIDE];
     for (y, row) in rows.iter().enumerate() {
-        out[y * stride..][..SIDE].copy_from_slice(row);
+        for (x, &value) in row.iter().enumerate() {
+            out[x][y] = value;
+        }
     }
+    out
 }
