@@ -8,7 +8,6 @@ use crate::markers::{RST0, RST7};
 
 #[derive(Default)]
 pub(crate) struct Scan {
-    /// Only grows. What lies past `length` is read, but never decides a pixel.
     buffer: Vec<u8>,
     length: usize,
     /// The bit offset after each restart marker.
@@ -46,8 +45,8 @@ impl Scan {
                 _ => break,
             }
         }
-        // So that the error for a cut scan does not depend on the image before it.
-        self.buffer[self.length..][..8].fill(0);
+        // Lanes read past the end of a damaged scan. Stale bytes could change which error wins.
+        self.buffer[self.length..][..MAX_WINDOW_BYTES].fill(0);
         if self.restarts.len() < restarts {
             Err(SHORT_SCAN)
         } else {
@@ -74,7 +73,7 @@ impl Scan {
     }
 }
 
-/// Copies the bytes before the first 0xFF, and returns how many they are.
+/// Copies the bytes before the first 0xFF, and returns how many they are. May copy more.
 pub(crate) fn copy_plain(from: &[u8], to: &mut [u8]) -> usize {
     let plain = memchr::memchr(0xFF, from).unwrap_or(from.len());
     to[..plain].copy_from_slice(&from[..plain]);

@@ -97,8 +97,7 @@ pub(crate) fn read(
     for (lane, span) in active.iter().enumerate() {
         start(lanes, lane, span);
     }
-    while active.iter().any(Option::is_some) {
-        let lane = lanes.run(source);
+    while let Some(lane) = lanes.run(source) {
         if let Some(span) = &mut active[lane] {
             let first = span.mcus.start;
             span.mcus.start += span.mcus.len().min(max_mcus);

@@ -1,4 +1,4 @@
-//! Reads a whole scan that has no entry points, with all lanes all the same.
+//! Reads a whole scan that has no entry points, and still keeps all lanes busy.
 //!
 //! Lanes start at evenly spaced bits, each guessing that an MCU starts there. A wrong guess reads
 //! nonsense, but Huffman streams fall into step by themselves, mostly within a few MCUs. Once a
@@ -110,14 +110,11 @@ impl Sweep {
             trail.begin(start_of(lane));
             lanes.start(lane, start_of(lane), 0..per_mcu);
         }
-        while self.trails.iter().any(|trail| trail.reading > 0) {
-            let lane = lanes.run(source);
+        while let Some(lane) = lanes.run(source) {
             let (earlier, rest) = self.trails.split_at_mut(lane);
             let (trail, later) = rest.split_first_mut().expect("a trail for each lane");
             let (bit, mcus) = (lanes.bit(lane), trail.end().mcus + trail.reading);
-            if trail.reading == 0 {
-                // Its lane was idle.
-            } else if bit > scan_end || lanes.met_invalid_code(lane) {
+            if bit > scan_end || lanes.met_invalid_code(lane) {
                 // The fault may lie past the image's last MCU. Later rounds close in on it.
                 if lane == 0 && mcus == 1 {
                     return Err(if bit > scan_end { SHORT_SCAN } else { BAD_CODE });
@@ -147,6 +144,8 @@ impl Sweep {
             }
             let end = trail.end();
             match trail.reading {
+                // Nothing leads to the other trails, which may lie in junk after the image.
+                0 if lane == 0 && trail.joins.is_none() => break,
                 0 => lanes.idle(lane, end.mcus * per_mcu),
                 count => lanes.start(
                     lane,

@@ -457,3 +457,32 @@ fn exif_is_found_wherever_it_stands() {
         );
     }
 }
+
+#[test]
+fn codes_too_long_for_the_tables_starve_no_lane() {
+    let segment =
+        |marker: u8, body: &[u8]| [&[0xFF, marker, 0, body.len() as u8 + 2], body].concat();
+    // The only code is 16 zeros. It stands for a DC difference of 0, or the end of a block.
+    let table = |id: u8| segment(DHT, &[&[id][..], &[0; 15], &[1, 0]].concat());
+    let bytes = [
+        vec![0xFF, 0xD8],
+        segment(0xDB, &[0; 65]),
+        segment(SOF0, &[8, 0, 64, 0, 64, 1, 1, 0x11, 0]),
+        table(0x00),
+        table(0x10),
+        segment(SOS, &[1, 1, 0, 0, 63, 0]),
+        vec![0; 64 * 4],
+    ]
+    .concat();
+    let points = entry_points(&bytes).unwrap();
+    for points in [None, Some(&points[..])] {
+        assert!(decode_at(&bytes, points, Scale::Full).unwrap() == [128; 3 * 64 * 64]);
+    }
+}
+
+#[test]
+fn two_faults_give_the_same_error_on_every_path() {
+    let jpeg = Jpeg::parse(include_bytes!("findings/two-faults.jpg")).unwrap();
+    let error = Decoder::new().entry_points(&jpeg).unwrap_err();
+    assert_eq!(Decoder::portable().entry_points(&jpeg), Err(error));
+}

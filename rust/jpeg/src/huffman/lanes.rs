@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::spec::Code;
-use super::{Block, Tables, WINDOW_BLOCKS, WINDOW_END};
+use super::{Block, MAX_WINDOW_BYTES, Tables, WINDOW_BLOCKS, WINDOW_END};
 use crate::source::Source;
 
 pub(crate) const LANES: usize = 4;
@@ -19,6 +19,7 @@ struct Lane {
     left: usize,
     blocks: Vec<Block>,
     met_invalid_code: bool,
+    idle: bool,
 }
 
 #[derive(Default)]
@@ -32,11 +33,13 @@ impl Lanes {
         lane.blocks.truncate(blocks.start);
         lane.blocks.resize_with(blocks.end, || Block([0; 64]));
         (lane.bit, lane.left, lane.met_invalid_code) = (bit, 64 * blocks.len(), false);
+        lane.idle = false;
     }
 
     /// Lanes run in lockstep, so one without work reads something to throw away.
     pub fn idle(&mut self, lane: usize, kept_blocks: usize) {
         self.start(lane, 0, kept_blocks..kept_blocks + WINDOW_BLOCKS);
+        self.0[lane].idle = true;
     }
 
     pub fn bit(&self, lane: usize) -> usize {
@@ -52,19 +55,29 @@ impl Lanes {
         &mut self.0[lane].blocks
     }
 
-    /// Runs all lanes until one has filled its blocks, and returns it.
-    pub fn run(&mut self, source: &Source) -> usize {
+    /// Runs all lanes until one has filled its blocks, and returns it. `None` if all are idle.
+    pub fn run(&mut self, source: &Source) -> Option<usize> {
+        let busy = self.0.iter().position(|lane| !lane.idle)?;
         let data = source.scan.padded();
+        assert!(data.len() >= MAX_WINDOW_BYTES);
         for lane in &self.0 {
             assert!(lane.bit / 8 + 4 * lane.left + 8 <= data.len());
         }
         source.cpu.run_scalar(
             #[inline(always)]
             || loop {
-                // SAFETY: the assertion above holds still, since no symbol is longer than 31 bits.
-                let stalled = unsafe { self.run_until_stall(source.tables, data) };
+                // SAFETY: the assertions above hold still, since no symbol is longer than 31 bits.
+                let mut stalled = unsafe { self.run_until_stall(source.tables, data) };
+                if let lane @ Lane { idle: true, .. } = &mut self.0[stalled] {
+                    match lane.left {
+                        0 => (lane.bit, lane.left) = (0, WINDOW_END),
+                        _ => lane.slow_step(source),
+                    }
+                    // An idle lane that stalls at every symbol must not starve the lanes after it.
+                    stalled = busy;
+                }
                 if self.0[stalled].left == 0 {
-                    return stalled;
+                    return Some(stalled);
                 }
                 self.0[stalled].slow_step(source);
             },
