@@ -6,6 +6,7 @@ mod fork;
 pub mod frame;
 pub mod header;
 pub mod idx;
+pub mod image_set;
 mod keys;
 mod plain_writer;
 pub mod publish;

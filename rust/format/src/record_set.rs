@@ -120,9 +120,9 @@ impl RecordSet {
     pub fn matches(&self, key: Key<'_>) -> impl Iterator<Item = Result<usize>> {
         self.files
             .iter()
-            .zip(&*self.starts)
-            .filter_map(move |(file, start)| {
-                let position = |keys: &Keys| self.position_of(start + keys.find(key)?);
+            .enumerate()
+            .filter_map(move |(number, file)| {
+                let position = |keys: &Keys| self.position_of(number, keys.find(key)?);
                 file.keys().map(position).transpose()
             })
     }
@@ -140,9 +140,10 @@ impl RecordSet {
         Ok(found)
     }
 
+    /// Where the record at `position` in the `file`th file stands in this set, if at all.
     #[inline]
-    fn position_of(&self, overall: usize) -> Option<usize> {
-        let distance = overall as isize - self.first as isize;
+    pub fn position_of(&self, file: usize, position: usize) -> Option<usize> {
+        let distance = (self.starts[file] + position) as isize - self.first as isize;
         let position = usize::try_from(distance / self.step).ok()?;
         (distance % self.step == 0 && position < self.len).then_some(position)
     }
