@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import recio
 
@@ -99,3 +99,16 @@ def command(program, *arguments, **options):
 def python(code, *arguments, **options):
     arguments = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(arguments, capture_output=True, text=True, timeout=120, **options)
+
+
+def write_images(path, images, labels=None, **options):
+    labels = range(len(images)) if labels is None else labels
+    records = [
+        recio.pack((0, label, 0, 0), data) for label, data in zip(labels, images, strict=True)
+    ]
+    return write(path, records, **options)
+
+
+def upright(data):
+    """Pillow's RGB decode."""
+    return ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")

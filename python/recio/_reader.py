@@ -72,25 +72,25 @@ class Reader(_core.Records, Sequence[bytes]):
         return copy
 
     def __getstate__(self) -> dict[str, Any]:
-        fingerprints = [file.fingerprint() for file in self._files]
+        fingerprints = [file.fingerprint(True) for file in self._files]
         return {**vars(self), "_files": fingerprints, "_part": self._part()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._open()
         for path, file, fingerprint in zip(self.paths, self._files, state["_files"], strict=True):
-            check_unchanged(path, file.fingerprint(), fingerprint)
+            check_unchanged(path, file.fingerprint(True), fingerprint)
         self._attach(self._files, vars(self).pop("_part"))
 
 
 class Keys(Sequence[Key]):
-    """A reader's keys: like a read-only list, but with no copy, and `in` takes constant time."""
+    """The keys of a reader or a dataset: like a read-only list, but `in` is instant."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, source: _core.Records | _core.Images) -> None:
+        self._source = source
 
     def __len__(self) -> int:
-        return len(self._reader)
+        return len(self._source)
 
     @overload
     def __getitem__(self, position: int) -> Key: ...
@@ -98,15 +98,15 @@ class Keys(Sequence[Key]):
     def __getitem__(self, position: slice) -> list[Key]: ...
     def __getitem__(self, position: int | slice) -> Key | list[Key]:
         if isinstance(position, slice):
-            return list(map(self._reader._key, range(len(self))[position]))
-        return self._reader._key(position)
+            return list(map(self._source._key, range(len(self))[position]))
+        return self._source._key(position)
 
     def __iter__(self) -> Iterator[Key]:
-        return map(self._reader._key, range(len(self)))
+        return map(self._source._key, range(len(self)))
 
     def __contains__(self, key: object) -> bool:
         try:
-            return self._reader._has_key(key)
+            return self._source._has_key(key)
         except TypeError:
             return False
 

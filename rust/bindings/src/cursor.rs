@@ -12,8 +12,8 @@ use recio_format::{IndexSource, Key, PlainWriter, RecordFile};
 
 use crate::buffers::{copy_record, detach_if, with_bytes};
 use crate::errors::OrRaise;
+use crate::exclusive::Exclusive;
 use crate::keys::{self, with_key};
-use crate::writer::Exclusive;
 
 const UNKNOWN: usize = usize::MAX;
 
@@ -200,7 +200,7 @@ impl Cursor {
     }
 
     fn _fingerprint(&self) -> PyResult<u64> {
-        self.reading()?.0.fingerprint().or_raise()
+        self.reading()?.0.fingerprint(true).or_raise()
     }
 
     /// The next record, or `None` at the end.

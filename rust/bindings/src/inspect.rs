@@ -2,12 +2,12 @@ use std::cell::RefCell;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use recio_image::BadImage;
+use recio_image::{BadImage, Renderer};
 
 use crate::buffers::with_bytes;
 
 thread_local! {
-    static DECODER: RefCell<recio_jpeg::Decoder> = RefCell::new(recio_jpeg::Decoder::new());
+    pub static RENDERER: RefCell<Renderer> = RefCell::default();
 }
 
 /// `(format, orientation, entry points)`, or `None` for no image. A broken image raises.
@@ -18,7 +18,7 @@ pub fn inspect_image(
 ) -> PyResult<Option<(&'static str, u8, Vec<u8>)>> {
     with_bytes(data, |bytes| {
         let inspect =
-            || DECODER.with_borrow_mut(|decoder| recio_image::inspect(bytes, decoder, thorough));
+            || RENDERER.with_borrow_mut(|r| recio_image::inspect(bytes, &mut r.decoder, thorough));
         match data.py().detach(inspect) {
             Ok(image) => Ok(Some((image.format, image.orientation, image.entry_points))),
             Err(BadImage::Unknown) => Ok(None),

@@ -3,9 +3,12 @@
 mod buffers;
 mod cursor;
 mod errors;
+mod exclusive;
 mod header;
+mod images;
 mod inspect;
 mod keys;
+mod loader;
 mod reader;
 mod stream;
 mod writer;
@@ -17,7 +20,9 @@ mod _core {
     use crate::{
         cursor::Cursor,
         header::{is_detection_label, pack_record, unpack_header},
+        images::Images,
         inspect::inspect_image,
+        loader::{Epoch, Steps},
         reader::{RecordFile, Records, side_file, side_files},
         stream::{Parser, Scan},
         writer::{Sealed, Writer},

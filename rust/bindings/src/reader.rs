@@ -41,8 +41,8 @@ impl RecordFile {
         Ok(Self(Arc::new(file.or_raise()?)))
     }
 
-    fn fingerprint(&self) -> PyResult<u64> {
-        self.0.fingerprint().or_raise()
+    fn fingerprint(&self, use_recx: bool) -> PyResult<u64> {
+        self.0.fingerprint(use_recx).or_raise()
     }
 }
 

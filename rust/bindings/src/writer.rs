@@ -1,60 +1,15 @@
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
 use pyo3::types::{PyDict, PyTuple};
 use recio_format::sink::Sink;
-use recio_format::{Key, Process, WriteOptions};
+use recio_format::{Key, WriteOptions};
 
 use crate::buffers::{detach_if, with_bytes};
 use crate::errors::OrRaise;
+use crate::exclusive::Exclusive;
 use crate::keys::with_key;
-
-/// A writer that threads may share, and that a forked child may not touch.
-pub struct Exclusive<W> {
-    writer: Mutex<Option<W>>,
-    process: Process,
-}
-
-impl<W> Exclusive<W> {
-    pub fn new(writer: Option<W>) -> Self {
-        Self {
-            writer: Mutex::new(writer),
-            process: Process::current(),
-        }
-    }
-
-    pub fn is_inherited(&self) -> bool {
-        !self.process.is_current()
-    }
-
-    #[inline]
-    pub fn lock(&self, py: Python<'_>) -> PyResult<MutexGuard<'_, Option<W>>> {
-        if self.is_inherited() {
-            return Err(PyRuntimeError::new_err(
-                "a writer works only in the process that opened it",
-            ));
-        }
-        Ok(self
-            .writer
-            .lock_py_attached(py)
-            .unwrap_or_else(PoisonError::into_inner))
-    }
-
-    #[inline]
-    pub fn with<T>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&mut W) -> recio_format::Result<T>,
-    ) -> PyResult<T> {
-        let outcome = self.lock(py)?.as_mut().map(work);
-        outcome
-            .ok_or_else(|| PyValueError::new_err("the writer is closed"))?
-            .or_raise()
-    }
-}
 
 /// The base of `recio.Writer`, so that no Python code runs on a write.
 #[pyclass(frozen, subclass, module = "recio._core")]

@@ -147,11 +147,14 @@ impl RecordFile {
     }
 
     /// Tells this data from other data at the same path, without reading much of it.
-    pub fn fingerprint(&self) -> Result<u64> {
+    ///
+    /// With `use_recx` it covers every checksum, but changes when the `.recx` is rebuilt. Saved
+    /// loader states hold the value without, so that one must stay the same in every release.
+    pub fn fingerprint(&self, use_recx: bool) -> Result<u64> {
         const SAMPLES: usize = 16;
         let (offsets, mut summary) = (self.offsets(), Vec::new());
         summary.extend(self.rec.len().to_le_bytes());
-        if let Some((_, layout)) = &self.recx {
+        if let Some((_, layout)) = self.recx.as_ref().filter(|_| use_recx) {
             summary.extend(layout.table_checksum.to_le_bytes());
         }
         for position in (0..offsets.len())

@@ -15,6 +15,15 @@ pub enum BadImage {
     Broken(String),
 }
 
+impl BadImage {
+    pub(crate) fn broken(cause: impl Display) -> Self {
+        Self::Broken(format!(
+            "the image cannot be decoded: {}",
+            cause.to_string().trim()
+        ))
+    }
+}
+
 impl Display for BadImage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -32,10 +41,7 @@ impl From<recio_jpeg::Error> for BadImage {
 
 impl From<ImageError> for BadImage {
     fn from(error: ImageError) -> Self {
-        Self::Broken(format!(
-            "the image cannot be decoded: {}",
-            error.to_string().trim()
-        ))
+        Self::broken(error)
     }
 }
 
@@ -55,7 +61,7 @@ pub fn inspect(
 ) -> Result<Inspection, BadImage> {
     let format = image::guess_format(bytes)
         .ok()
-        .filter(ImageFormat::reading_enabled);
+        .filter(|format| *format == ImageFormat::Jpeg || format.reading_enabled());
     let format = format.ok_or(BadImage::Unknown)?;
     let mut entry_points = Vec::new();
     let orientation = match format {
@@ -65,8 +71,7 @@ pub fn inspect(
             if thorough || !info.complete {
                 match Jpeg::parse(bytes) {
                     Ok(jpeg) => entry_points = decoder.entry_points(&jpeg)?,
-                    Err(recio_jpeg::Error::Unsupported(_)) if info.complete => {}
-                    Err(recio_jpeg::Error::Unsupported(_)) => return Err(cut_short("JPEG")),
+                    Err(recio_jpeg::Error::Unsupported(_)) => drop(general::decode(bytes)?),
                     Err(damage) => return Err(damage.into()),
                 }
             }

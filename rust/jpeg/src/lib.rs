@@ -39,4 +39,4 @@ pub use decoder::Decoder;
 pub use error::Error;
 pub use geometry::{Region, Scale};
 pub use header::Jpeg;
-pub use markers::{Info, inspect};
+pub use markers::{Info, inspect, tidy};

@@ -95,16 +95,25 @@ pub struct Info<'a> {
     pub exif: Option<&'a [u8]>,
     /// Whether an end-of-image marker follows the last scan.
     pub complete: bool,
+    /// Whether scans that end every coefficient of every component have at least begun.
+    pub has_every_scan: bool,
 }
 
 /// Walks the markers of any JPEG, progressive and CMYK too, without decoding it.
 pub fn inspect(bytes: &[u8]) -> Result<Info<'_>, Error> {
     let (mut size, mut exif, mut has_scan, mut complete) = (None, None, false, false);
+    let (mut components, mut final_coefficients) = (0, 0);
     for segment in Segments::new(bytes)? {
         exif = exif.or(segment.exif());
         has_scan |= segment.marker == SOS;
         if size.is_none() && segment.is_frame() {
             size = Some(segment.frame_size()?);
+            components = segment.body.get(5).copied().map_or(0, usize::from);
+        }
+        if let (SOS, &[in_scan, .., first, last, bits]) = (segment.marker, segment.body)
+            && bits & 0xF == 0
+        {
+            final_coefficients += usize::from(in_scan) * (first..=last).count();
         }
         if segment.marker == EOI {
             complete = true;
@@ -117,8 +126,40 @@ pub fn inspect(bytes: &[u8]) -> Result<Info<'_>, Error> {
             height,
             exif,
             complete,
+            has_every_scan: final_coefficients >= 64 * components,
         }),
         _ if complete || has_scan => Err(NO_IMAGE),
         _ => Err(SHORT_HEADER),
+    }
+}
+
+/// The JPEG without junk between its segments and with an end marker, for a stricter decoder.
+pub fn tidy(bytes: &[u8]) -> Result<Vec<u8>, Error> {
+    let mut tidy = Vec::with_capacity(bytes.len() + 2);
+    tidy.extend([0xFF, SOI]);
+    let (mut segments, mut is_in_scan) = (Segments::new(bytes)?, false);
+    loop {
+        let before = segments.rest;
+        let segment = segments.next();
+        let passed = &before[..before.len() - segments.rest.len()];
+        match segment {
+            Some(Segment { marker, body }) => {
+                let own = if matches!(marker, SOI | EOI) {
+                    2
+                } else {
+                    4 + body.len()
+                };
+                tidy.extend(&passed[if is_in_scan { 0 } else { passed.len() - own }..]);
+                if marker == EOI {
+                    return Ok(tidy);
+                }
+                is_in_scan = marker == SOS;
+            }
+            None => {
+                tidy.extend(if is_in_scan { before } else { &[] });
+                tidy.extend([0xFF, EOI]);
+                return Ok(tidy);
+            }
+        }
     }
 }

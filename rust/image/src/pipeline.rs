@@ -1,0 +1,180 @@
+//! Threads that fill batches in the order that they were submitted.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ptr::NonNull;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use recio_format::image_set::ImageSet;
+use recio_format::{Process, Result};
+
+use crate::{Recipe, Renderer, Sample};
+
+pub type Batch = Vec<Sample>;
+
+/// Memory that a [`Pipeline`] may write to.
+pub struct RawBuffer(NonNull<[u8]>);
+
+// SAFETY: by the contract of `new`, it is the only way to its memory.
+unsafe impl Send for RawBuffer {}
+
+impl RawBuffer {
+    /// # Safety
+    /// The memory stays valid, and unused by others, until its batch or its pipeline is gone.
+    pub unsafe fn new(memory: NonNull<[u8]>) -> Self {
+        Self(memory)
+    }
+}
+
+struct Task {
+    image: usize,
+    batch: usize,
+    slot: usize,
+    out: RawBuffer,
+}
+
+struct Filling {
+    samples: Vec<Option<Result<Sample>>>,
+    missing: usize,
+}
+
+#[derive(Default)]
+struct State {
+    tasks: VecDeque<Task>,
+    batches: VecDeque<Filling>,
+    /// The number of the batch at the front.
+    taken: usize,
+    is_stopped: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    has_tasks: Condvar,
+    has_batch: Condvar,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work(&self, set: &ImageSet, recipe: &Recipe) {
+        let mut renderer = Renderer::default();
+        let mut state = self.lock();
+        while !state.is_stopped {
+            let Some(mut task) = state.tasks.pop_front() else {
+                state = self
+                    .has_tasks
+                    .wait(state)
+                    .unwrap_or_else(PoisonError::into_inner);
+                continue;
+            };
+            drop(state);
+            // SAFETY: the contract of `RawBuffer`, whose batch cannot be taken without this sample.
+            let sample = recipe.sample(set, task.image, &mut renderer, unsafe {
+                task.out.0.as_mut()
+            });
+            state = self.lock();
+            let place = task.batch - state.taken;
+            let batch = &mut state.batches[place];
+            batch.samples[task.slot] = Some(sample);
+            batch.missing -= 1;
+            if batch.missing == 0 {
+                self.has_batch.notify_all();
+            }
+        }
+    }
+}
+
+/// Dropping it stops its threads, each after the image in hand.
+pub struct Pipeline {
+    shared: Arc<Shared>,
+    workers: Vec<JoinHandle<()>>,
+    image_bytes: usize,
+    process: Process,
+}
+
+impl Pipeline {
+    pub fn start(set: &Arc<ImageSet>, recipe: Recipe, threads: usize) -> io::Result<Self> {
+        let mut pipeline = Self {
+            shared: Arc::default(),
+            workers: Vec::new(),
+            image_bytes: recipe.output.image_bytes(),
+            process: Process::current(),
+        };
+        for _ in 0..threads {
+            let (shared, set) = (Arc::clone(&pipeline.shared), Arc::clone(set));
+            let worker = thread::Builder::new().name("recio-loader".into());
+            pipeline
+                .workers
+                .push(worker.spawn(move || shared.work(&set, &recipe))?);
+        }
+        Ok(pipeline)
+    }
+
+    /// True in a forked child, which has none of the threads.
+    pub fn is_inherited(&self) -> bool {
+        !self.process.is_current()
+    }
+
+    /// Queues a batch. False, and nothing is queued, unless `out` is aligned and of the right size.
+    #[must_use]
+    pub fn submit(&self, images: &[u32], out: RawBuffer) -> bool {
+        let start = out.0.cast::<u8>();
+        if out.0.len() != images.len() * self.image_bytes || !start.cast::<f32>().is_aligned() {
+            return false;
+        }
+        let mut state = self.shared.lock();
+        let batch = state.taken + state.batches.len();
+        state.batches.push_back(Filling {
+            samples: images.iter().map(|_| None).collect(),
+            missing: images.len(),
+        });
+        state
+            .tasks
+            .extend(images.iter().enumerate().map(|(slot, &image)| {
+                // SAFETY: the slots lie side by side within `out`, by the check above.
+                let start = unsafe { start.add(slot * self.image_bytes) };
+                let out = RawBuffer(NonNull::slice_from_raw_parts(start, self.image_bytes));
+                Task {
+                    image: image as usize,
+                    batch,
+                    slot,
+                    out,
+                }
+            }));
+        self.shared.has_tasks.notify_all();
+        true
+    }
+
+    /// The oldest batch, or its first error. `None` if it is not ready within `patience`.
+    pub fn take(&self, patience: Duration) -> Option<Result<Batch>> {
+        let is_filling =
+            |state: &mut State| state.batches.front().is_none_or(|batch| batch.missing > 0);
+        let waited =
+            self.shared
+                .has_batch
+                .wait_timeout_while(self.shared.lock(), patience, is_filling);
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let batch = state.batches.pop_front_if(|batch| batch.missing == 0)?;
+        state.taken += 1;
+        Some(batch.samples.into_iter().flatten().collect())
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        let workers = std::mem::take(&mut self.workers);
+        if self.is_inherited() {
+            return std::mem::forget(workers);
+        }
+        self.shared.lock().is_stopped = true;
+        self.shared.has_tasks.notify_all();
+        for worker in workers {
+            let _ = worker.join();
+        }
+    }
+}

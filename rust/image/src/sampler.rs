@@ -1,0 +1,66 @@
+//! Which images each rank gets at each step. An epoch's progress is one number: how many images of
+//! its global order all ranks together have consumed.
+
+use std::ops::Range;
+
+use crate::random::{Purpose, Random};
+
+/// The images of an epoch, in order.
+pub fn order(len: u32, shuffle: bool, seed: u64, epoch: u64) -> Vec<u32> {
+    let mut order: Vec<u32> = (0..len).collect();
+    if shuffle {
+        let mut random = Random::new(Purpose::Order, seed, epoch, 0);
+        for last in (1..order.len()).rev() {
+            order.swap(last, random.below(last + 1));
+        }
+    }
+    order
+}
+
+#[derive(Clone, Copy)]
+pub struct Steps {
+    pub len: usize,
+    pub batch_size: usize,
+    pub rank: usize,
+    pub world_size: usize,
+    pub drop_last: bool,
+}
+
+impl Steps {
+    fn global_batch(&self) -> usize {
+        self.batch_size.saturating_mul(self.world_size)
+    }
+
+    /// How many steps are left, or why the ranks cannot all take as many.
+    pub fn count(&self, consumed: usize) -> Result<usize, String> {
+        let (left, ranks) = (self.len.saturating_sub(consumed), self.world_size);
+        if self.drop_last {
+            return Ok(left / self.global_batch());
+        }
+        let steps = left.div_ceil(self.global_batch());
+        if steps * ranks > left {
+            return Err(format!(
+                "{ranks} ranks cannot get equally many batches, none empty, from {left} images at a \
+                 batch size of {}. Use drop_last=True, fewer ranks or larger batches",
+                self.batch_size
+            ));
+        }
+        Ok(steps)
+    }
+
+    /// This rank's part of the order at the next step, and what is consumed after that step.
+    pub fn next(&self, consumed: usize) -> Result<Option<(Range<usize>, usize)>, String> {
+        let Some(later_steps) = self.count(consumed)?.checked_sub(1) else {
+            return Ok(None);
+        };
+        // Each later step keeps an image for every rank.
+        let size = self
+            .global_batch()
+            .min(self.len - consumed - later_steps * self.world_size);
+        let start_of = |rank: usize| consumed + (size * rank).div_ceil(self.world_size);
+        Ok(Some((
+            start_of(self.rank)..start_of(self.rank + 1),
+            consumed + size,
+        )))
+    }
+}
