@@ -204,7 +204,7 @@ def measure(store, size, folder):
         shutil.rmtree(f"{folder}/store", ignore_errors=True)
         os.mkdir(f"{folder}/store")
 
-    took = SimpleNamespace(write=seconds(write, 3, empty_folder) / count)
+    took = SimpleNamespace(write=seconds(write, 5, empty_folder) / count)
     os.sync()
     scan, at_random, read_many = readers()
     assert scan() == records[-1]

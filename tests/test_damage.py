@@ -197,13 +197,13 @@ def test_an_interrupted_publication_is_refused_and_then_finished(tmp_path, rec):
     assert recio.Reader(rec).by_key(5) == b"new!"
 
 
-@pytest.mark.parametrize("size", [1000, 2 << 20])
+@pytest.mark.parametrize("size", [1000, 2 << 20, 9 << 20])
 def test_close_raises_if_any_write_failed(tmp_path, rec, size):
     before = snapshot(write(rec, RECORDS).parent)
     code = f"""
 import contextlib, resource, sys, recio
 out = recio.Writer(sys.argv[1])
-resource.setrlimit(resource.RLIMIT_FSIZE, (500, -1))
+resource.setrlimit(resource.RLIMIT_FSIZE, ({size // 2}, -1))
 with contextlib.suppress(OSError): out.write(bytes({size}))
 if {size} > 1000: resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
 try: out.close()

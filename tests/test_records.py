@@ -92,6 +92,8 @@ def test_slices_are_readers(rec):
     [
         [5, 6, 7],
         [2, 0, 1],
+        Random(5).sample(range(10, 3000), 2500),
+        [int("987654321987654321"[:n]) for n in range(1, 19)] + [10**n for n in range(18)],
         [-(2**63), 2**63 - 1, 2**64, 0],
         ["cat", "a b, c;d", "é", "007", '"q"', "1.5"],
         [1, "one", 0],

@@ -117,20 +117,30 @@ fn plain_line(text: &[u8]) -> Option<(i64, u64, &[u8])> {
     Some((key as i64, offset, rest.strip_prefix(b"\n")?))
 }
 
-#[inline]
+/// Reads 1 to 15 digits with no leading zero, eight at a time.
+#[inline(always)]
 fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
-    let (mut number, mut digits) = (0, 0);
-    for digit in text
-        .first_chunk::<18>()?
-        .map(|byte| byte.wrapping_sub(b'0'))
-    {
-        if digit > 9 {
-            break;
-        }
-        number = number * 10 + u64::from(digit);
-        digits += 1;
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    const POWERS: [u64; 8] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000];
+    let read = |bytes: [u8; 8]| {
+        let digits = u64::from_le_bytes(bytes) ^ (ONES * u64::from(b'0'));
+        let others = (digits | digits.wrapping_add(ONES * 0x76)) & (ONES * 0x80);
+        let count = others.trailing_zeros() / 8;
+        let digits = digits.unbounded_shl(64 - 8 * count);
+        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        (
+            (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff,
+            count as usize,
+        )
+    };
+    let bytes = text.first_chunk::<16>()?;
+    let (mut number, mut count) = read(crate::field(bytes, 0));
+    if count == 8 {
+        let (low, more) = read(crate::field(bytes, 8));
+        (number, count) = (number * POWERS.get(more)? + low, 8 + more);
     }
-    (digits == 1 || digits > 1 && text[0] != b'0').then(|| (number, &text[digits..]))
+    (count == 1 || count > 1 && text[0] != b'0').then(|| (number, &text[count..]))
 }
 
 /// The separator of the last line that has content, since the first may be a title.

@@ -38,12 +38,18 @@ impl Display for Key<'_> {
     }
 }
 
+/// The keys `first..=last`, from position `start` on.
+struct Run {
+    first: i64,
+    last: i64,
+    start: usize,
+}
+
+const MAX_RUNS: usize = 8;
+
 enum Column {
-    /// `first, first + 1, ...`: the usual case, which needs neither memory nor a table.
-    Counting {
-        first: i64,
-        len: usize,
-    },
+    /// A few runs of consecutive integers: the usual case, which needs no table.
+    Runs(Vec<Run>),
     Ints(Vec<i64>),
     Texts {
         text: String,
@@ -68,7 +74,7 @@ impl Default for Keys {
     fn default() -> Self {
         let hasher = RandomState::new();
         Self {
-            column: Column::Counting { first: 0, len: 0 },
+            column: Column::Runs(Vec::new()),
             slots: Vec::new(),
             filed: 0,
             smallest: None,
@@ -82,7 +88,9 @@ impl Keys {
     #[inline]
     pub fn len(&self) -> usize {
         match &self.column {
-            Column::Counting { len, .. } => *len,
+            Column::Runs(runs) => runs
+                .last()
+                .map_or(0, |run| run.start + (run.last - run.first) as usize + 1),
             Column::Ints(keys) => keys.len(),
             Column::Texts { ends, .. } => ends.len(),
         }
@@ -99,7 +107,10 @@ impl Keys {
     #[inline]
     pub fn get(&self, position: usize) -> Key<'_> {
         match &self.column {
-            Column::Counting { first, .. } => Key::Int(first + position as i64),
+            Column::Runs(runs) => {
+                let run = &runs[runs.partition_point(|run| run.start <= position) - 1];
+                Key::Int(run.first + (position - run.start) as i64)
+            }
             Column::Ints(keys) => Key::Int(keys[position]),
             Column::Texts { text, ends } => {
                 let start = position.checked_sub(1).map_or(0, |before| ends[before]);
@@ -115,23 +126,27 @@ impl Keys {
     #[inline]
     pub fn push(&mut self, key: Key<'_>) {
         match (&mut self.column, key) {
-            (Column::Counting { first, len }, Key::Int(key))
-                if first.checked_add(*len as i64) == Some(key) =>
-            {
-                *len += 1;
-            }
+            (Column::Runs(runs), Key::Int(number)) => match runs.last_mut() {
+                Some(run) if run.last.checked_add(1) == Some(number) => run.last = number,
+                _ => self.push_other(key),
+            },
             (Column::Ints(keys), Key::Int(key)) => keys.push(key),
             _ => self.push_other(key),
         }
     }
 
     fn push_other(&mut self, key: Key<'_>) {
+        let start = self.len();
         match (&mut self.column, key) {
-            (Column::Counting { len: 0, .. }, Key::Int(first)) => {
-                self.column = Column::Counting { first, len: 1 };
+            (Column::Runs(runs), Key::Int(first)) if runs.len() < MAX_RUNS => {
+                runs.push(Run {
+                    first,
+                    last: first,
+                    start,
+                });
             }
-            (&mut Column::Counting { first, len }, Key::Int(key)) => {
-                let counted = (0..len as i64).map(|step| first + step);
+            (Column::Runs(runs), Key::Int(key)) => {
+                let counted = runs.iter().flat_map(|run| run.first..=run.last);
                 self.column = Column::Ints(counted.chain([key]).collect());
             }
             (Column::Texts { text, ends }, _) => {
@@ -156,7 +171,7 @@ impl Keys {
     /// Files the keys pushed so far, in amortised constant time a key.
     #[inline]
     pub fn refresh(&mut self) {
-        if !matches!(self.column, Column::Counting { .. }) {
+        if !matches!(self.column, Column::Runs(_)) {
             self.file_new_keys();
         }
     }
@@ -221,9 +236,11 @@ impl Keys {
     #[inline]
     pub fn find(&self, key: Key<'_>) -> Option<usize> {
         match (&self.column, key) {
-            (&Column::Counting { first, len }, Key::Int(key)) => {
-                let position = usize::try_from(key.checked_sub(first)?).ok()?;
-                (position < len).then_some(position)
+            (Column::Runs(runs), Key::Int(key)) => {
+                let run = runs
+                    .iter()
+                    .rfind(|run| (run.first..=run.last).contains(&key))?;
+                Some(run.start + (key - run.first) as usize)
             }
             _ if self.slots.is_empty() => None,
             _ => Some(self.slots.get(self.slot(key))?.checked_sub(1)? as usize),

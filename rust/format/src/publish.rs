@@ -61,7 +61,10 @@ impl Publication {
             return Err(error);
         }
         discard_side_files(&rec);
-        lock.set_len(0).on(&rec)?;
+        // Only a leftover is emptied: ext4 writes a file out at close once it has been truncated.
+        if lock.metadata().on(&rec)?.len() > 0 {
+            lock.set_len(0).on(&rec)?;
+        }
         keep_permissions(&rec, &lock)?;
         Ok(Self {
             rec,

@@ -46,7 +46,7 @@ impl Sink {
         self.buffer.len() + len + 16 < CHUNK
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
         if self.buffer.len() + bytes.len() < CHUNK {
             self.buffer.extend_from_slice(bytes);
