@@ -1,13 +1,12 @@
 """MXNet's RecordIO format, without MXNet."""
 
 from recio import tools
-from recio._core import __version__
+from recio._core import Writer, __version__
 from recio._dataset import ImageDataset
 from recio._errors import CorruptionError
 from recio._headers import IRHeader, pack, pack_img, unpack, unpack_img
 from recio._loader import Batch, ImageLoader
 from recio._reader import Reader, stream
-from recio._writer import Writer
 
 __all__ = [
     "Batch",

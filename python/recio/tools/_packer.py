@@ -10,8 +10,8 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from recio import _core
+from recio._core import Writer
 from recio._headers import pack
-from recio._writer import Writer
 from recio.tools._lists import Item, format_lines
 from recio.tools._progress import progress_bar
 from recio.tools._recipe import Recipe

@@ -1,6 +1,7 @@
+use std::ffi::CString;
 use std::path::PathBuf;
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use recio_format::sink::Sink;
@@ -11,8 +12,12 @@ use crate::errors::OrRaise;
 use crate::exclusive::Exclusive;
 use crate::keys::with_key;
 
-/// The base of `recio.Writer`, so that no Python code runs on a write.
-#[pyclass(frozen, subclass, module = "recio._core")]
+/// Writes a `.rec`, its `.idx` and, with `checksums`, a `.recx`.
+///
+/// Nothing changes at `path` until `close` succeeds. An exception that leaves the `with` block, or a
+/// kill, leaves the old dataset in place. With `sync`, the data is on the disk when `close` returns.
+// It has no Python subclass, since CPython calls a method faster on its own class.
+#[pyclass(frozen, subclass, module = "recio")]
 pub struct Writer(Exclusive<Open>);
 
 struct Open {
@@ -53,7 +58,8 @@ impl Writer {
         Self(Exclusive::new(None))
     }
 
-    fn _open(
+    #[pyo3(signature = (path, append=false, checksums=true, sync=true))]
+    fn __init__(
         &self,
         py: Python<'_>,
         path: PathBuf,
@@ -75,6 +81,30 @@ impl Writer {
             side_files,
         });
         Ok(())
+    }
+
+    fn __enter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    #[pyo3(signature = (kind, _error, _traceback, /))]
+    fn __exit__(
+        &self,
+        kind: &Bound<'_, PyAny>,
+        _error: &Bound<'_, PyAny>,
+        _traceback: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        if kind.is_none() {
+            self.close(kind.py())
+        } else {
+            self.discard(kind.py())
+        }
+    }
+
+    fn __reduce__(&self) -> PyResult<()> {
+        Err(PyTypeError::new_err(
+            "a Writer cannot be pickled: give each process a file of its own",
+        ))
     }
 
     /// Adds a record. Its key defaults to one more than the largest integer key so far, or 0.
@@ -176,6 +206,29 @@ impl Writer {
     #[getter]
     fn closed(&self, py: Python<'_>) -> bool {
         !self.0.lock(py).is_ok_and(|open| open.is_some())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        Python::try_attach(|py| {
+            // An exception may be on its way through the frame that held this writer.
+            let passing = PyErr::take(py);
+            if let Ok(path) = self
+                .0
+                .with(py, |open| Ok(open.records.path().display().to_string()))
+            {
+                let message =
+                    format!("{path} was not written, because its Writer was never closed");
+                let (kind, message) = (py.get_type::<PyRuntimeWarning>(), CString::new(message));
+                if let Err(error) = PyErr::warn(py, &kind, &message.unwrap_or_default(), 1) {
+                    error.write_unraisable(py, None);
+                }
+            }
+            if let Some(error) = passing {
+                error.restore(py);
+            }
+        });
     }
 }
 

@@ -53,7 +53,13 @@ pub fn encode<E>(
     }
     emit(&header(closing, payload.len()))?;
     emit(payload)?;
-    emit(&[0; 3][..payload.len().wrapping_neg() % 4])
+    // Fixed lengths, which are written without a call.
+    match payload.len() % 4 {
+        0 => Ok(()),
+        1 => emit(&[0; 3]),
+        2 => emit(&[0; 2]),
+        _ => emit(&[0]),
+    }
 }
 
 /// Why some bytes do not start with a whole record.
