@@ -1,6 +1,7 @@
 """What the benchmarks share. It also runs in MXNet's environment, so it imports no recio."""
 
 import json
+import mmap
 import os
 import statistics
 import subprocess
@@ -37,6 +38,17 @@ def seconds(job, repeats=5, before=None):
         job()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def touch_memory(size):
+    """A virtual machine may give free memory back to its host, and is slow to get it again.
+
+    Using `size` bytes just before a timed run keeps that random cost out of it, for every contender.
+    """
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for place in range(0, size, mmap.PAGESIZE):
+            memory[place] = 1
 
 
 def isolated(function, *arguments, mxnet=False):

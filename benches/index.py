@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from harness import isolated, scratch, table
+from harness import isolated, scratch, table, touch_memory
 
 
 def private_memory():
@@ -25,6 +25,7 @@ def measure(interface, folder, count, key):
         import recio
         import recio.mxnet as mx
 
+    touch_memory(count * 150)
     before, start = private_memory(), time.perf_counter()
     if interface == "recio.Reader":
         read = recio.Reader(f"{folder}/a.rec").by_key

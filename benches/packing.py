@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import MXNET_PYTHON, photos, scratch, seconds, table
+from harness import MXNET_PYTHON, photos, scratch, seconds, table, touch_memory
 
 BIN = Path(sys.executable).parent
 IM2REC = [BIN / "im2rec", "out/a", "images", "--num-thread", "2"]
@@ -21,7 +21,7 @@ CAT = ["sh", "-c", "find images -type f -exec cat {} + > out/a.bin && sync out/a
 
 
 def compare(count, pairs):
-    """Runs each pair of named commands in turn, three times."""
+    """Runs each pair of named commands in turn, five times."""
     commands = dict(itertools.chain(*pairs))
     times = {name: [] for name in commands}
     with scratch() as name:
@@ -38,8 +38,9 @@ def compare(count, pairs):
             (folder / "out").mkdir()
             run([*IM2REC, "--list", "--recursive"])
             os.sync()
+            touch_memory(count * 200_000)
 
-        for _, name in itertools.product(range(3), commands):
+        for _, name in itertools.product(range(5), commands):
             times[name].append(seconds(lambda name=name: run(commands[name]), 1, fresh_output))
     took = {name: statistics.median(values) for name, values in times.items()}
     return [

@@ -12,7 +12,7 @@ import statistics
 import sys
 from types import SimpleNamespace
 
-from harness import isolated, scratch, seconds, table
+from harness import isolated, scratch, seconds, table, touch_memory
 
 BATCH = 256
 ROUNDS = 3
@@ -204,6 +204,7 @@ def measure(store, size, folder):
         shutil.rmtree(f"{folder}/store", ignore_errors=True)
         os.mkdir(f"{folder}/store")
 
+    touch_memory(2 * count * size)
     took = SimpleNamespace(write=seconds(write, 5, empty_folder) / count)
     os.sync()
     scan, at_random, read_many = readers()
