@@ -43,7 +43,7 @@ def seconds(job, repeats=5, before=None):
 def touch_memory(size):
     """A virtual machine may give free memory back to its host, and is slow to get it again.
 
-    Using `size` bytes just before a timed run keeps that random cost out of it, for every contender.
+    Using `size` bytes just before a timed run keeps that random cost out of every timing.
     """
     with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
         memory.madvise(mmap.MADV_HUGEPAGE)
