@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, SupportsIndex, final, overload
 
@@ -21,12 +21,14 @@ __all__ = [
     "Writer",
     "__version__",
     "cores",
+    "index_file",
     "inspect_image",
     "is_detection_label",
     "pack_record",
     "side_file",
     "side_files",
     "unpack_header",
+    "verify_file",
 ]
 
 __version__: str
@@ -38,10 +40,22 @@ def pack_record(label: Any, is_array: bool, id: int, id2: int, data: Buffer) -> 
 def unpack_header(record: Buffer) -> tuple[int, float, int, int]: ...
 def is_detection_label(labels: Sequence[float]) -> bool: ...
 def inspect_image(data: Buffer, thorough: bool) -> tuple[str, int, bytes] | None: ...
+def index_file(
+    path: StrPath,
+    checksums: bool,
+    replace_idx: bool,
+    accept_changed: bool,
+    advance: Callable[[int], object],
+) -> dict[str, Any]: ...
+def verify_file(
+    path: StrPath, decode: bool, advance: Callable[[int], object]
+) -> dict[str, Any]: ...
 
 @final
 class RecordFile:
-    def __new__(cls, path: StrPath, index: StrPath | None, checksums: bool) -> Self: ...
+    def __new__(
+        cls, path: StrPath, index: StrPath | None, checksums: bool, concatenate_parts: bool
+    ) -> Self: ...
     def fingerprint(self, use_recx: bool) -> int: ...
 
 @disjoint_base
@@ -65,13 +79,13 @@ class Records:
 
 @final
 class Scan:
-    def __new__(cls, path: StrPath, checksums: bool) -> Self: ...
+    def __new__(cls, path: StrPath, checksums: bool, concatenate_parts: bool) -> Self: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> bytes: ...
 
 @final
 class Parser:
-    def __new__(cls, name: StrPath) -> Self: ...
+    def __new__(cls, name: StrPath, concatenate_parts: bool) -> Self: ...
     def feed(self, data: Buffer) -> None: ...
     def finish(self) -> None: ...
     def __iter__(self) -> Self: ...

@@ -23,7 +23,8 @@ class Reader(_core.Records, Sequence[bytes]):
     pickle it, and never close it.
 
     `path` is a file, a glob, or a list of them. `index` names a `.idx` for each file, if it is not
-    the one beside it. With `checksums=False`, any `.recx` is ignored.
+    the one beside it. With `checksums=False`, any `.recx` is ignored. `concatenate_parts` is for
+    a SageMaker file whose split records cannot be told from MXNet's.
     """
 
     __module__ = "recio"
@@ -34,18 +35,20 @@ class Reader(_core.Records, Sequence[bytes]):
         *,
         index: StrPath | Iterable[StrPath] | None = None,
         checksums: bool = True,
+        concatenate_parts: bool = False,
     ) -> None:
         self.paths = expand_paths(path)
         self._indexes = [None] * len(self.paths) if index is None else expand_paths(index)
         if len(self._indexes) != len(self.paths):
             raise ValueError(f"{len(self.paths)} files need as many indexes, not {index!r}")
         self._checksums = checksums
+        self._concatenate_parts = concatenate_parts
         self._open()
         self._attach(self._files, None)
 
     def _open(self) -> None:
         self._files = [
-            _core.RecordFile(path, index, self._checksums)
+            _core.RecordFile(path, index, self._checksums, self._concatenate_parts)
             for path, index in zip(self.paths, self._indexes, strict=True)
         ]
 
@@ -148,32 +151,37 @@ def _natural_order(path: str) -> tuple[list[Any], str]:
     return [int(part) if number % 2 else part for number, part in enumerate(parts)], path
 
 
-def stream(source: StrPath | IO[bytes], *, checksums: bool = True) -> Iterator[bytes]:
+def stream(
+    source: StrPath | IO[bytes], *, checksums: bool = True, concatenate_parts: bool = False
+) -> Iterator[bytes]:
     """The records of a file, a pipe or a binary file object, in the order that they are stored.
 
     No index is needed. A `.recx` beside a regular file is checked unless `checksums` is false.
+    `concatenate_parts` is as for `Reader`.
     """
     if isinstance(source, str | os.PathLike):
-        return _read_pipe(source) if is_pipe(source) else _core.Scan(source, checksums)
+        if is_pipe(source):
+            return _read_pipe(source, concatenate_parts)
+        return _core.Scan(source, checksums, concatenate_parts)
     if not hasattr(source, "read") or hasattr(source, "encoding"):
         raise TypeError(f"stream takes a path or a file opened in binary mode, not {source!r}")
     name = getattr(source, "name", None)
     # `read1` returns what a pipe has, where `read` would wait for more.
     read = getattr(source, "read1", source.read)
-    return _parse(read, name if isinstance(name, str) else "<stream>")
+    return _parse(read, name if isinstance(name, str) else "<stream>", concatenate_parts)
 
 
 def is_pipe(path: StrPath) -> bool:
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
-def _read_pipe(path: StrPath) -> Iterator[bytes]:
+def _read_pipe(path: StrPath, concatenate_parts: bool) -> Iterator[bytes]:
     with open(path, "rb", buffering=0) as pipe:
-        yield from _parse(pipe.read, path)
+        yield from _parse(pipe.read, path, concatenate_parts)
 
 
-def _parse(read: Callable[[int], bytes], name: StrPath) -> Iterator[bytes]:
-    parser = _core.Parser(name)
+def _parse(read: Callable[[int], bytes], name: StrPath, concatenate_parts: bool) -> Iterator[bytes]:
+    parser = _core.Parser(name, concatenate_parts)
     for chunk in iter(partial(read, _STREAM_CHUNK), b""):
         parser.feed(chunk)
         yield from parser

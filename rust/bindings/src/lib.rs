@@ -11,6 +11,7 @@ mod keys;
 mod loader;
 mod reader;
 mod stream;
+mod tools;
 mod writer;
 
 // Iterators and cursors rely on the GIL to advance atomically.
@@ -25,6 +26,7 @@ mod _core {
         loader::{Epoch, Steps},
         reader::{RecordFile, Records, side_file, side_files},
         stream::{Parser, Scan},
+        tools::{index_file, verify_file},
         writer::{Sealed, Writer},
     };
 

@@ -33,12 +33,15 @@ impl RecordFile {
         path: PathBuf,
         index: Option<PathBuf>,
         checksums: bool,
+        concatenate_parts: bool,
     ) -> PyResult<Self> {
         let source = index
             .as_deref()
             .map_or(IndexSource::Beside, IndexSource::File);
         let file = py.detach(|| recio_format::RecordFile::open(&path, source, checksums));
-        Ok(Self(Arc::new(file.or_raise()?)))
+        Ok(Self(Arc::new(
+            file.or_raise()?.concatenate_parts(concatenate_parts),
+        )))
     }
 
     fn fingerprint(&self, use_recx: bool) -> PyResult<u64> {

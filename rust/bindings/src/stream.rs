@@ -19,10 +19,15 @@ pub struct Scan {
 #[pymethods]
 impl Scan {
     #[new]
-    fn new(py: Python<'_>, path: PathBuf, checksums: bool) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        checksums: bool,
+        concatenate_parts: bool,
+    ) -> PyResult<Self> {
         let file = py.detach(|| RecordFile::open(&path, IndexSource::Nothing, checksums));
         Ok(Self {
-            file: file.or_raise()?,
+            file: file.or_raise()?.concatenate_parts(concatenate_parts),
             offset: AtomicU64::new(0),
             number: AtomicUsize::new(0),
         })
@@ -50,8 +55,8 @@ pub struct Parser(Stream);
 #[pymethods]
 impl Parser {
     #[new]
-    fn new(name: PathBuf) -> Self {
-        Self(Stream::new(name))
+    fn new(name: PathBuf, concatenate_parts: bool) -> Self {
+        Self(Stream::new(name, concatenate_parts))
     }
 
     fn feed(&mut self, data: &Bound<'_, PyAny>) -> PyResult<()> {

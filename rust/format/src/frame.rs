@@ -34,6 +34,20 @@ pub fn find_magic(bytes: &[u8]) -> Option<usize> {
     }
 }
 
+/// Where the magic word stands, at any alignment.
+pub fn magic_words(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    MAGIC_FINDER.find_iter(bytes)
+}
+
+/// Whether `bytes` can follow a record: they start another, or there are none.
+#[inline]
+pub fn may_start_record(bytes: &[u8]) -> bool {
+    match parse_header(bytes) {
+        Some((flag, _)) => matches!(flag, WHOLE | FIRST),
+        None => bytes.is_empty(),
+    }
+}
+
 /// Hands the frames of `payload`, which is under [`RECORD_LIMIT`], to `emit` piece by piece.
 #[inline]
 pub fn encode<E>(
@@ -78,7 +92,10 @@ impl Display for Fault {
             Self::Cut => "the file ends before this record does",
             Self::NotAStart => "no record starts here",
             Self::BrokenPart => "a later part of this record is damaged",
-            Self::UnalignedPart => "this record is split as SageMaker does it, not as MXNet does",
+            Self::UnalignedPart => {
+                "this record is split as SageMaker does it, and earlier ones did not show that. \
+                 Read the file with concatenate_parts=True"
+            }
             Self::TooLong => "this record is longer than the format allows",
         })
     }
@@ -96,7 +113,11 @@ fn parse_header(bytes: &[u8]) -> Option<(u32, usize)> {
 #[derive(Default)]
 pub struct Walk {
     stored: usize,
+    /// Of the parts alone.
     len: usize,
+    /// How many parts came before the last.
+    joints: usize,
+    has_unaligned_part: bool,
 }
 
 impl Walk {
@@ -117,22 +138,38 @@ impl Walk {
             }
             self.stored += stored;
             self.len += len;
-            if self.len >= RECORD_LIMIT {
+            // MXNet splits only at multiples of 4, so any other split means plain concatenation.
+            let joining = match flag {
+                WHOLE => Joining::Whole,
+                _ if self.has_unaligned_part => Joining::Concatenated,
+                _ => Joining::AtMagicWords,
+            };
+            let dropped = match joining {
+                Joining::AtMagicWords => self.joints * MAGIC.len(),
+                _ => 0,
+            };
+            if self.len + dropped >= RECORD_LIMIT {
                 return Err(Fault::TooLong);
             }
             if matches!(flag, WHOLE | LAST) {
                 return Ok(Frames {
                     stored: &bytes[..self.stored],
-                    len: self.len,
-                    is_split: flag == LAST,
+                    len: self.len + dropped,
+                    joining,
                 });
             }
-            if !len.is_multiple_of(4) {
-                return Err(Fault::UnalignedPart);
-            }
-            self.len += MAGIC.len();
+            self.has_unaligned_part |= !len.is_multiple_of(4);
+            self.joints += 1;
         }
     }
+}
+
+/// How a record's parts make its payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Joining {
+    Whole,
+    AtMagicWords,
+    Concatenated,
 }
 
 /// The frames of one whole record.
@@ -140,7 +177,7 @@ impl Walk {
 pub struct Frames<'a> {
     stored: &'a [u8],
     len: usize,
-    is_split: bool,
+    joining: Joining,
 }
 
 impl<'a> Frames<'a> {
@@ -161,10 +198,45 @@ impl<'a> Frames<'a> {
         self.len
     }
 
+    #[inline]
+    pub fn is_split(&self) -> bool {
+        self.joining != Joining::Whole
+    }
+
+    /// Whether the parts make the payload with nothing between them, as SageMaker's do.
+    pub fn is_concatenated(&self) -> bool {
+        self.joining == Joining::Concatenated
+    }
+
+    /// The same frames, with no magic word put back between their parts.
+    pub fn concatenated(self) -> Self {
+        Self {
+            len: self.parts().map(|(part, _)| part.len()).sum(),
+            joining: Joining::Concatenated,
+            ..self
+        }
+    }
+
+    pub fn is_padded_with_zeros(&self) -> bool {
+        self.parts()
+            .all(|(_, padding)| padding.iter().all(|&byte| byte == 0))
+    }
+
+    /// The bytes and the padding of each frame.
+    fn parts(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        let mut rest = self.stored;
+        std::iter::from_fn(move || {
+            let (_, len) = parse_header(rest)?;
+            let padded;
+            (padded, rest) = rest[HEADER_LEN..].split_at_checked(len.next_multiple_of(4))?;
+            Some(padded.split_at(len))
+        })
+    }
+
     /// The payload in place, unless it is split over several frames.
     #[inline]
     pub fn contiguous(&self) -> Option<&'a [u8]> {
-        (!self.is_split).then(|| &self.stored[HEADER_LEN..][..self.len])
+        (!self.is_split()).then(|| &self.stored[HEADER_LEN..][..self.len])
     }
 
     pub fn payload(&self) -> Cow<'a, [u8]> {
@@ -195,13 +267,11 @@ impl<'a> Frames<'a> {
             emit(&piece[..count]);
             missing -= count;
         };
-        let mut rest = self.stored;
-        while let Some((_, len)) = parse_header(rest)
-            && let Some((part, after)) = rest[HEADER_LEN..].split_at_checked(len)
-        {
+        for (part, _) in self.parts() {
             emit_some(part);
-            emit_some(&MAGIC);
-            rest = after;
+            if !self.is_concatenated() {
+                emit_some(&MAGIC);
+            }
         }
         emit_some(self.stored);
     }

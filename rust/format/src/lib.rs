@@ -8,6 +8,8 @@ pub mod header;
 pub mod idx;
 pub mod image_set;
 mod keys;
+mod mistaken;
+mod parts;
 mod plain_writer;
 pub mod publish;
 mod record_file;
@@ -17,6 +19,7 @@ pub mod sink;
 pub mod storage;
 mod stream;
 pub mod threads;
+pub mod tools;
 mod writer;
 
 pub use error::{Corruption, Error, IoContext, Result};

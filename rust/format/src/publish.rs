@@ -185,6 +185,13 @@ pub fn open_consistently<T>(rec: &Path, open: impl Fn() -> Result<T>) -> Result<
     }
 }
 
+/// Whether a publication has passed its point of no return, and has not ended.
+pub(crate) fn is_unfinished(rec: &Path) -> bool {
+    [REPLACING, APPENDING]
+        .iter()
+        .any(|state| hidden(rec, state).exists())
+}
+
 /// True also where the file system has no locks.
 fn try_lock(file: &File) -> bool {
     !matches!(file.try_lock(), Err(TryLockError::WouldBlock))

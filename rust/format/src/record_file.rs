@@ -11,11 +11,12 @@ use crate::files::{IDX, RECX, beside};
 use crate::frame::{Fault, Frames};
 use crate::idx::{self, Index};
 use crate::keys::{Key, Keys};
+use crate::parts::Parts;
 use crate::recx::{Entry, Layout, Recx};
 use crate::storage::{self, Storage};
-use crate::{checksum, publish};
+use crate::{checksum, mistaken, publish};
 
-const CHECK_IT: &str = "`recio verify` shows what is damaged";
+const CHECK_IT: &str = "`recio verify` shows what is damaged, and `recio repair` saves the rest";
 const TWO_CAUSES: &str = "Either the data is damaged, or another tool rewrote the .rec and left \
                           the old .recx. Run `recio verify`";
 
@@ -35,14 +36,18 @@ pub struct RecordFile {
     rec: Storage,
     recx: Option<(Storage, Layout)>,
     index: Arc<Index>,
+    parts: Parts,
 }
 
 impl RecordFile {
     /// With `checksums` false, any `.recx` is ignored.
     pub fn open(path: &Path, source: IndexSource<'_>, checksums: bool) -> Result<Self> {
         let file = publish::open_consistently(path, || {
+            let rec = Storage::open(path)?;
+            mistaken::refuse(path, rec.bytes_from(0))?;
             let mut file = Self {
-                rec: Storage::open(path)?,
+                rec,
+                parts: Parts::default(),
                 recx: if checksums { open_recx(path)? } else { None },
                 index: Arc::default(),
             };
@@ -53,7 +58,7 @@ impl RecordFile {
         file
     }
 
-    fn load_index(&self, source: IndexSource<'_>) -> Result<Index> {
+    pub(crate) fn load_index(&self, source: IndexSource<'_>) -> Result<Index> {
         let text = match source {
             IndexSource::Nothing => return Ok(Index::default()),
             IndexSource::File(path) | IndexSource::VerbatimFile(path) => Storage::open(path)?,
@@ -73,8 +78,12 @@ impl RecordFile {
             Ok(index)
         });
         text.check()?;
+        if let Ok(index) = &parsed {
+            mistaken::refuse_index(text.path(), text.bytes_from(0), index)?;
+        }
         let mut index = parsed.map_err(|cause| {
-            let cause = format!("{cause}. Mend the line, or rebuild the file with `recio index`");
+            let cause =
+                format!("{cause}. Mend the line, or rebuild the file with `recio index --force`");
             Corruption::new(text.path(), cause)
         })?;
         let is_recorded_so = |offset| {
@@ -96,7 +105,7 @@ impl RecordFile {
             }
             let index = layout.over(side.bytes_from(0)).to_index();
             side.check()?;
-            return index.ok_or_else(|| damaged_recx(side, "its table is damaged"));
+            return index.ok_or_else(|| damaged_recx(side.path(), "its table is damaged"));
         }
         let (mut index, mut offset) = (Index::default(), 0);
         while let Some(record) = self.next_record(offset, index.offsets.len())? {
@@ -104,6 +113,12 @@ impl RecordFile {
             offset = record.end();
         }
         Ok(index)
+    }
+
+    /// Has split records read as SageMaker's writers mean them, even if the file does not show it.
+    pub fn concatenate_parts(mut self, concatenate: bool) -> Self {
+        self.parts = Parts::new(concatenate);
+        self
     }
 
     pub fn path(&self) -> &Path {
@@ -275,11 +290,31 @@ impl RecordFile {
             Some(_) => Some(self.entry(place)?.checksum),
             None => None,
         };
-        Ok(Record {
+        let record = Record {
             file: self,
             place,
             frames,
             checksum,
+        };
+        if frames.is_split() {
+            return self.join_parts(record);
+        }
+        Ok(record)
+    }
+
+    #[cold]
+    fn join_parts<'a>(&'a self, record: Record<'a>) -> Result<Record<'a>> {
+        let joined = self.parts.join(record.frames, self.rec.bytes_from(0));
+        let frames = joined.map_err(|fault| record.damage(fault))?;
+        if frames.payload_len() == record.payload_len() {
+            return Ok(record);
+        }
+        // The checksum is of the record as it reads on its own.
+        record.payload()?;
+        Ok(Record {
+            frames,
+            checksum: None,
+            ..record
         })
     }
 
@@ -349,13 +384,13 @@ fn open_recx(rec: &Path) -> Result<Option<(Storage, Layout)>> {
     };
     let layout = Layout::parse(side.bytes_from(0));
     side.check()?;
-    let layout = layout.map_err(|cause| damaged_recx(&side, cause))?;
+    let layout = layout.map_err(|cause| damaged_recx(side.path(), cause))?;
     Ok(Some((side, layout)))
 }
 
-fn damaged_recx(side: &Storage, cause: impl Display) -> Error {
+pub(crate) fn damaged_recx(side: &Path, cause: impl Display) -> Error {
     let cause = format!("{cause}. `recio index --accept-changed` rebuilds it from the .rec");
-    Corruption::new(side.path(), cause).into()
+    Corruption::new(side, cause).into()
 }
 
 #[derive(Clone, Copy)]

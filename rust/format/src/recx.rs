@@ -107,9 +107,19 @@ impl<'a> Recx<'a> {
         self.entry(number)
     }
 
+    /// The same, for a caller with no guess: records tend to be of similar sizes.
+    pub(crate) fn find_near(self, offset: u64) -> Option<Entry<'a>> {
+        let share = offset as f64 / self.layout.rec_len as f64;
+        self.find(offset, (share * self.layout.count as f64).round() as usize)
+    }
+
+    pub(crate) fn rec_len(self) -> u64 {
+        self.layout.rec_len
+    }
+
     /// `None` if the entry is damaged.
     #[inline]
-    fn entry(self, number: usize) -> Option<Entry<'a>> {
+    pub(crate) fn entry(self, number: usize) -> Option<Entry<'a>> {
         let entry = self.entries().get(number)?;
         let word = u64::from_le_bytes(field(entry, 0));
         let key = i64::from_le_bytes(field(entry, 8));
@@ -209,6 +219,24 @@ impl Builder {
         if self.attached > 0 {
             self.attachment_ends.push(self.attached.to_le_bytes());
         }
+        let entry = self.entry(offset, key, checksum);
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    /// Gives the records, in order, keys that were unknown when they were pushed.
+    pub fn set_keys<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>) {
+        self.texts.clear();
+        for (number, key) in keys.enumerate() {
+            let old = &self.entries[number];
+            let offset = u64::from_le_bytes(field(old, 0)) & !KIND_BITS;
+            let checksum = u32::from_le_bytes(field(old, 16));
+            self.entries[number] = self.entry(offset, Some(key), checksum);
+        }
+    }
+
+    #[inline]
+    fn entry(&mut self, offset: u64, key: Option<Key<'_>>, checksum: u32) -> [u8; ENTRY_LEN] {
         let (kind, key) = match key {
             Some(Key::Int(number)) => (INT_KEY, number),
             Some(Key::Text(text)) => {
@@ -222,8 +250,7 @@ impl Builder {
         entry[..8].copy_from_slice(&(offset | kind).to_le_bytes());
         entry[8..16].copy_from_slice(&key.to_le_bytes());
         entry[16..].copy_from_slice(&checksum.to_le_bytes());
-        self.entries.push(entry);
-        Ok(())
+        entry
     }
 
     /// The header for the start of the file, and the table for its end.

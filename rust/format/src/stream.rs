@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::error::{Corruption, Error, Result};
 use crate::frame::{Fault, Frames, Walk};
+use crate::{mistaken, parts};
 
 pub struct Stream {
     name: PathBuf,
@@ -13,11 +14,14 @@ pub struct Stream {
     walk: Walk,
     offset: u64,
     position: usize,
+    concatenates: bool,
+    /// Whether a record has been handed out with magic words put back.
+    has_joined_as_mxnet: bool,
 }
 
 impl Stream {
-    /// Errors give `name` as the file.
-    pub fn new(name: PathBuf) -> Self {
+    /// Errors give `name` as the file. `concatenate_parts` is for SageMaker's split records.
+    pub fn new(name: PathBuf, concatenate_parts: bool) -> Self {
         Self {
             name,
             buffer: Vec::new(),
@@ -25,6 +29,8 @@ impl Stream {
             walk: Walk::default(),
             offset: 0,
             position: 0,
+            concatenates: concatenate_parts,
+            has_joined_as_mxnet: false,
         }
     }
 
@@ -41,11 +47,28 @@ impl Stream {
             return Ok(None);
         }
         self.walk = Walk::default();
-        let frames = walked.map_err(|fault| self.damage(fault))?;
+        let mut frames = walked.map_err(|fault| self.damage(fault))?;
+        if frames.is_split() {
+            self.concatenates |= frames.is_concatenated() || self.has_unaligned_part_ahead();
+            if !self.concatenates {
+                self.has_joined_as_mxnet = true;
+            } else if self.has_joined_as_mxnet {
+                return Err(self.damage(Fault::UnalignedPart));
+            } else {
+                frames = frames.concatenated();
+            }
+        }
         self.used += frames.stored().len();
         self.offset += frames.stored().len() as u64;
         self.position += 1;
         Ok(Some(frames))
+    }
+
+    /// Only the first split record looks ahead, so that the work stays linear.
+    fn has_unaligned_part_ahead(&self) -> bool {
+        !self.concatenates
+            && !self.has_joined_as_mxnet
+            && parts::shows_concatenation(&self.buffer[self.used..])
     }
 
     /// Fails if the input has ended inside a record.
@@ -57,6 +80,11 @@ impl Stream {
     }
 
     fn damage(&self, fault: Fault) -> Error {
+        if self.offset == 0
+            && let Err(mistake) = mistaken::refuse(&self.name, &self.buffer)
+        {
+            return mistake;
+        }
         let cause = format!("{fault}. Check the source with `recio verify`");
         let mut damage = Corruption::new(&self.name, cause).at(self.offset);
         damage.position = Some(self.position);

@@ -1,6 +1,6 @@
 //! Threads that live for one call. A lasting pool would not survive `fork`.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 
 pub fn cores() -> usize {
@@ -39,4 +39,31 @@ pub fn try_for_each<J: Send, E: Send>(
         run();
     });
     lock().1.take().map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// Runs `work` on `0..jobs` on all cores, and hands this thread's `take` the results in order.
+///
+/// Only a few results wait at a time. The first error stops the rest.
+pub fn map_in_order<T: Send, E>(
+    jobs: usize,
+    work: impl Fn(usize) -> T + Sync,
+    mut take: impl FnMut(T) -> Result<(), E>,
+) -> Result<(), E> {
+    let (lanes, work) = (cores().min(jobs), &work);
+    thread::scope(|scope| {
+        let start = |lane| {
+            let (sender, receiver) = mpsc::sync_channel(4);
+            let run = move || {
+                (lane..jobs)
+                    .step_by(lanes)
+                    .all(|job| sender.send(work(job)).is_ok())
+            };
+            // If no thread can be had, the lane is closed, and this thread does its work.
+            let _ = thread::Builder::new().spawn_scoped(scope, run);
+            receiver
+        };
+        let results: Vec<_> = (0..lanes).map(start).collect();
+        (0..jobs)
+            .try_for_each(|job| take(results[job % lanes].recv().unwrap_or_else(|_| work(job))))
+    })
 }

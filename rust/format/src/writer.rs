@@ -214,6 +214,10 @@ impl RecxWriter {
         self.builder.push(offset, key, checksum, attachment, emit)
     }
 
+    pub(crate) fn set_keys<'k>(&mut self, keys: impl Iterator<Item = Key<'k>>) {
+        self.builder.set_keys(keys);
+    }
+
     /// Adds every record of `old`. Checksums that exist are carried over, never made anew.
     fn describe(&mut self, old: &RecordFile) -> Result<()> {
         if let Some(recx) = old.recx() {

@@ -59,10 +59,7 @@ pub fn inspect(
     decoder: &mut Decoder,
     thorough: bool,
 ) -> Result<Inspection, BadImage> {
-    let format = image::guess_format(bytes)
-        .ok()
-        .filter(|format| *format == ImageFormat::Jpeg || format.reading_enabled());
-    let format = format.ok_or(BadImage::Unknown)?;
+    let format = readable_format(bytes).ok_or(BadImage::Unknown)?;
     let mut entry_points = Vec::new();
     let orientation = match format {
         ImageFormat::Jpeg => {
@@ -85,6 +82,17 @@ pub fn inspect(
         orientation: orientation.to_exif(),
         entry_points,
     })
+}
+
+fn readable_format(bytes: &[u8]) -> Option<ImageFormat> {
+    image::guess_format(bytes)
+        .ok()
+        .filter(|format| *format == ImageFormat::Jpeg || format.reading_enabled())
+}
+
+/// The usual extension of the format whose signature starts `bytes`.
+pub fn format_of(bytes: &[u8]) -> Option<&'static str> {
+    Some(readable_format(bytes)?.extensions_str()[0])
 }
 
 pub(crate) fn cut_short(format: &str) -> BadImage {

@@ -11,7 +11,7 @@ mod sample;
 pub mod sampler;
 
 pub use crop::{Crop, Rect};
-pub use inspect::{BadImage, Inspection, inspect};
+pub use inspect::{BadImage, Inspection, format_of, inspect};
 pub use output::{Layout, Output, PixelType};
 pub use pipeline::{Batch, Pipeline, RawBuffer};
 pub use render::Renderer;

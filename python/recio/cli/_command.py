@@ -1,0 +1,54 @@
+"""What the toolbox's commands share: their common options, and how they report."""
+
+import argparse
+import json
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from recio.cli._run import printable, say
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_command(
+    commands: Commands, job: Callable[..., int | None], summary: str, example: str
+) -> Callable[..., argparse.Action]:
+    """Adds the command that `example` runs, and returns its `add_argument`."""
+    parser = commands.add_parser(
+        example.split()[1],
+        help=summary,
+        description=job.__doc__,
+        epilog=f"example: {example}",
+    )
+    parser.set_defaults(command=job)
+    parser.add_argument("--json", dest="as_json", action="store_true", help="report as JSON")
+    return parser.add_argument
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(_plain(result)))
+
+
+def report(result: Any, as_json: bool, lines: Iterable[str]) -> None:
+    """Prints `result` as JSON, or else `lines` and then its notes."""
+    if as_json:
+        print_json(result)
+        return
+    for line in lines:
+        print(printable(line), flush=True)
+    for note in result.notes:
+        say("recio", note)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return {name: _plain(field) for name, field in value._asdict().items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    # JSON has no NaN and no infinity.
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

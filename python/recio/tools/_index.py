@@ -1,0 +1,55 @@
+"""`recio index`."""
+
+import os
+from typing import NamedTuple
+
+from recio import _core
+from recio._types import StrPath
+from recio.tools._progress import progress_bar
+
+KEY_NOTES = {
+    "positions": "the records have no unique ids, so their keys count from 0",
+    "face layout": "the records have no unique ids, so their keys follow a face set's layout",
+}
+
+
+class IndexResult(NamedTuple):
+    records: int
+    written: list[str]
+    """The side files that were built."""
+    keys: str | None
+    """Where a new `.idx` got its keys: "recx", "ids", "face layout" or "positions"."""
+    entry_points: int
+    """How many JPEGs have entry points."""
+    notes: list[str]
+
+
+def index(
+    path: StrPath,
+    *,
+    checksums: bool = True,
+    force: bool = False,
+    accept_changed: bool = False,
+    progress: bool = True,
+) -> IndexResult:
+    """Builds a missing `.idx` and, with `checksums`, the `.recx`. The `.rec` is only read.
+
+    `force` replaces an existing `.idx`. Data that differs from an existing `.recx` raises
+    `CorruptionError` unless `accept_changed` is true.
+    """
+    # An interrupted first publication has no `.rec` yet.
+    size = os.path.getsize(path) if os.path.exists(path) else 0
+    with progress_bar(size, "B", progress) as advance:
+        done = _core.index_file(path, checksums, force, accept_changed, advance)
+    notes = [
+        note
+        for note, applies in {
+            "finished an interrupted publication": done["finished_publication"],
+            "the old checksums did not hold, and were replaced": done["accepted_changes"],
+            KEY_NOTES.get(done["keys"], ""): done["keys"] in KEY_NOTES,
+        }.items()
+        if applies
+    ]
+    built = {"idx": done["keys"], "recx": done["wrote_recx"]}
+    written = [str(_core.side_file(path, side)) for side in built if built[side]]
+    return IndexResult(done["records"], written, done["keys"], done["with_entry_points"], notes)

@@ -1,0 +1,35 @@
+//! Whole-file jobs: checking, indexing, salvaging, copying and summarising.
+
+mod audit;
+mod index;
+mod naming;
+mod survey;
+mod verify;
+
+pub use audit::{Problem, ProblemKind};
+pub use index::{IndexOptions, Indexed, index};
+pub use naming::KeySource;
+pub use verify::{Verified, verify};
+
+use crate::error::Result;
+
+/// Is told, on the calling thread, how many more bytes or records are done. An error stops the job.
+pub type Progress<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
+
+/// What these jobs need to know about images, from a crate that knows pixels.
+pub trait Images: Sync {
+    /// The usual extension of the format whose signature starts `bytes`.
+    fn format(&self, bytes: &[u8]) -> Option<&'static str>;
+    /// Empty for anything but a whole baseline JPEG.
+    fn entry_points(&self, bytes: &[u8]) -> Vec<u8>;
+    /// Why `bytes` cannot be decoded.
+    fn fault(&self, bytes: &[u8]) -> Option<String>;
+}
+
+/// Whether `rec` is a store of named arrays, whose records only make sense together.
+pub fn is_array_store(rec: &[u8]) -> bool {
+    rec.starts_with(&crate::frame::MAGIC)
+        && rec
+            .get(crate::frame::HEADER_LEN..)
+            .is_some_and(|payload| payload.starts_with(b"RECIO-ARRAYS"))
+}

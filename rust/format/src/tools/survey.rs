@@ -1,0 +1,263 @@
+//! One pass over a file that may be damaged anywhere, on all cores.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use super::Progress;
+use crate::error::{Corruption, Error, Result, optional};
+use crate::files::{IDX, RECX, beside};
+use crate::frame::{self, Fault, Frames, HEADER_LEN};
+use crate::header::Header;
+use crate::idx::Index;
+use crate::record_file::{IndexSource, RecordFile};
+use crate::recx::{Entry, Recx};
+use crate::{checksum, publish, threads};
+
+/// A dataset, with whichever of its side files can be used.
+pub(super) struct Survey {
+    pub file: RecordFile,
+    pub idx: Option<Index>,
+    pub idx_damage: Option<Corruption>,
+    pub recx_damage: Option<Corruption>,
+    /// Each entry's checksum and number, sorted: finds records that have moved.
+    by_checksum: OnceLock<Vec<(u32, u32)>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    Frames,
+    Checksums,
+    /// A record that the `.recx` does not know counts as lost, and others may be found inside it.
+    Salvage,
+}
+
+pub(super) enum Piece<T> {
+    Record(Found, T),
+    Lost(Range<u64>, Loss),
+}
+
+/// A record whose frames are whole.
+#[derive(Clone, Copy)]
+pub(super) struct Found {
+    pub offset: u64,
+    pub end: u64,
+    /// 0 at [`Depth::Frames`].
+    pub checksum: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Loss {
+    Frames(Fault),
+    WrongLength,
+    Checksum,
+}
+
+impl Loss {
+    pub fn describe(self) -> String {
+        match self {
+            Self::Frames(fault) => fault.to_string(),
+            Self::WrongLength => "this record is not as long as its header says".into(),
+            Self::Checksum => "this record matches no checksum in the .recx".into(),
+        }
+    }
+}
+
+impl<T> Piece<T> {
+    fn range(&self) -> Range<u64> {
+        match self {
+            Self::Record(found, _) => found.offset..found.end,
+            Self::Lost(range, _) => range.clone(),
+        }
+    }
+}
+
+/// Sets damage apart from failures of the system.
+fn tolerate<T>(result: Result<T>, damage: &mut Option<Corruption>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Corrupt(corruption)) => *damage = Some(*corruption),
+        other => return other.map(Some),
+    }
+    Ok(None)
+}
+
+impl Survey {
+    pub fn open(path: &Path, checksums: bool) -> Result<Self> {
+        publish::open_consistently(path, || {
+            let (mut idx_damage, mut recx_damage) = (None, None);
+            let open = |checksums| RecordFile::open(path, IndexSource::Nothing, checksums);
+            let checked = open(checksums).and_then(|file| match file.recx() {
+                Some(recx) if recx.checked_entries().is_none() => Err(
+                    crate::record_file::damaged_recx(&beside(path, RECX), "its table is damaged"),
+                ),
+                _ => Ok(file),
+            });
+            let file = tolerate(checked, &mut recx_damage)?.map_or_else(|| open(false), Ok)?;
+            let idx = optional(file.load_index(IndexSource::File(&beside(path, IDX))));
+            Ok(Self {
+                idx: tolerate(idx, &mut idx_damage)?.flatten(),
+                file,
+                idx_damage,
+                recx_damage,
+                by_checksum: OnceLock::new(),
+            })
+        })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.file.storage().bytes_from(0)
+    }
+
+    pub fn recx(&self) -> Option<Recx<'_>> {
+        self.file.recx()
+    }
+
+    /// The entry at `offset`, if it has this checksum.
+    pub fn unchanged_entry(&self, found: Found) -> Option<Entry<'_>> {
+        let entry = self.recx()?.find_near(found.offset)?;
+        (entry.checksum == found.checksum).then_some(entry)
+    }
+
+    /// The numbers of the entries with this checksum, in file order.
+    pub fn entries_with(&self, checksum: u32) -> &[(u32, u32)] {
+        let sorted = self.by_checksum.get_or_init(|| {
+            let entries = self.recx().and_then(Recx::checked_entries);
+            let pair = |entry: Entry<'_>| (entry.checksum, entry.number as u32);
+            let mut pairs: Vec<_> = entries.into_iter().flatten().map(pair).collect();
+            pairs.sort_unstable();
+            pairs
+        });
+        let start = sorted.partition_point(|pair| pair.0 < checksum);
+        &sorted[start..sorted.partition_point(|pair| pair.0 <= checksum)]
+    }
+
+    /// Whether any of the first records holds an image.
+    pub fn starts_with_images(&self, images: &dyn super::Images) -> bool {
+        let bytes = self.bytes();
+        let starts = frame::magic_words(&bytes[..bytes.len().min(64 << 20)]).take(64);
+        let mut records = starts.filter_map(|at| Frames::parse(&bytes[at..]).ok());
+        records.any(|frames| {
+            Header::parse(&frames.payload()).is_ok_and(|(_, body)| images.format(body).is_some())
+        })
+    }
+
+    /// Hands `take` every whole record and every lost range, in order. `look` sees each payload.
+    ///
+    /// Each chunk is walked from its first magic word, on the guess that a record starts there.
+    /// Steps that the walk from the start of the file does not meet are thrown away.
+    pub fn sweep<T: Send>(
+        &self,
+        depth: Depth,
+        progress: Progress<'_>,
+        look: impl Fn(Found, &[u8]) -> T + Sync,
+        mut take: impl FnMut(Piece<T>) -> Result<()>,
+    ) -> Result<()> {
+        let len = self.bytes().len();
+        let size = (len / 64).clamp(1 << 10, 4 << 20);
+        let chunk = |number: usize| number * size..len.min((number + 1) * size);
+        let guess = |number| {
+            let (bytes, chunk, mut pieces) = (self.bytes(), chunk(number), Vec::new());
+            let first = frame::magic_words(&bytes[chunk.clone()]).next();
+            let mut at = first.map_or(chunk.end, |first| chunk.start + first);
+            while at < chunk.end {
+                let piece = self.step(bytes, at, depth, &look);
+                at = piece.range().end as usize;
+                pieces.push(piece);
+            }
+            (chunk, pieces)
+        };
+        let (mut at, mut lost) = (0, None::<(Range<u64>, Loss)>);
+        threads::map_in_order(len.div_ceil(size), guess, |(chunk, pieces)| {
+            let mut guessed = pieces.into_iter().peekable();
+            while at < chunk.end as u64 {
+                while guessed.next_if(|piece| piece.range().start < at).is_some() {}
+                let piece = guessed
+                    .next_if(|piece| piece.range().start == at)
+                    .unwrap_or_else(|| self.step(self.bytes(), at as usize, depth, &look));
+                at = piece.range().end;
+                if let Piece::Lost(range, loss) = piece {
+                    lost.get_or_insert((range, loss)).0.end = at;
+                    continue;
+                }
+                if let Some((range, loss)) = lost.take() {
+                    take(Piece::Lost(range, loss))?;
+                }
+                take(piece)?;
+            }
+            self.file.storage().check()?;
+            progress(chunk.len() as u64)
+        })?;
+        lost.map_or(Ok(()), |(range, loss)| take(Piece::Lost(range, loss)))
+    }
+
+    /// The record at `at`, or else the bytes up to the next magic word.
+    #[inline]
+    fn step<T>(
+        &self,
+        bytes: &[u8],
+        at: usize,
+        depth: Depth,
+        look: &impl Fn(Found, &[u8]) -> T,
+    ) -> Piece<T> {
+        let record = || {
+            let frames = Frames::parse(&bytes[at..]).map_err(Loss::Frames)?;
+            let (payload, end) = (frames.payload(), at + frames.stored().len());
+            let is_followed = frame::may_start_record(&bytes[end..]);
+            if !is_followed && !frames.is_padded_with_zeros() {
+                return Err(Loss::WrongLength);
+            }
+            let found = Found {
+                offset: at as u64,
+                end: end as u64,
+                checksum: if depth == Depth::Frames {
+                    0
+                } else {
+                    checksum(&payload)
+                },
+            };
+            let is_unchanged = || self.unchanged_entry(found).is_some();
+            if depth == Depth::Salvage && self.recx().is_some() {
+                if !is_unchanged() && self.entries_with(found.checksum).is_empty() {
+                    return Err(Loss::Checksum);
+                }
+            } else if (!is_followed || depth == Depth::Salvage)
+                && !is_unchanged()
+                && has_wrong_length(bytes, at..end, is_followed)
+            {
+                return Err(Loss::WrongLength);
+            }
+            Ok(Piece::Record(found, look(found, &payload)))
+        };
+        record().unwrap_or_else(|loss| {
+            // Inserted or removed bytes leave later records at any alignment.
+            let next = frame::magic_words(&bytes[at + 1..]).next();
+            let end = next.map_or(bytes.len(), |next| at + 1 + next);
+            Piece::Lost(at as u64..end as u64, loss)
+        })
+    }
+}
+
+/// Whether the frames at `record` run over a later record, or end where zeros cut their length.
+fn has_wrong_length(bytes: &[u8], record: Range<usize>, is_followed: bool) -> bool {
+    let mut zeros = bytes[record.start + HEADER_LEN..].iter();
+    if !is_followed
+        && zeros
+            .by_ref()
+            .take(record.len() - HEADER_LEN + 4)
+            .all(|&byte| byte == 0)
+    {
+        return true;
+    }
+    let inside = &bytes[record.start + 1..bytes.len().min(record.end + 3)];
+    frame::magic_words(inside).any(|at| {
+        let start = record.start + 1 + at;
+        Frames::parse(&bytes[start..]).is_ok_and(|inner| {
+            let end = start + inner.stored().len();
+            if is_followed {
+                end == record.end
+            } else {
+                end >= record.end
+            }
+        })
+    })
+}

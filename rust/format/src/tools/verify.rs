@@ -1,0 +1,99 @@
+//! `recio verify`: every problem of a dataset.
+
+use std::path::Path;
+
+use super::audit::{Audit, Problem, ProblemKind};
+use super::survey::{Depth, Piece, Survey};
+use super::{Images, Progress, is_array_store};
+use crate::error::Result;
+use crate::header::Header;
+
+pub struct Verified {
+    pub records: usize,
+    /// How many records the `.idx` leaves out. `None` without a usable one.
+    pub unlisted: Option<usize>,
+    pub has_checksums: bool,
+    pub is_array_store: bool,
+    pub decoded: usize,
+    pub problems: Vec<Problem>,
+}
+
+/// With `decode`, every image of an image set is decoded too.
+pub fn verify(
+    path: &Path,
+    decode: bool,
+    images: &dyn Images,
+    progress: Progress<'_>,
+) -> Result<Verified> {
+    let mut survey = Survey::open(path, true)?;
+    let sides = [
+        (ProblemKind::Idx, survey.idx_damage.take()),
+        (ProblemKind::Recx, survey.recx_damage.take()),
+    ];
+    let (mut audit, recx, mut decoded) = (Audit::new(&survey), survey.recx(), 0);
+    for (kind, damage) in sides {
+        let count = 1;
+        audit.problems.extend(damage.map(|damage| Problem {
+            kind,
+            damage,
+            count,
+        }));
+    }
+    let decode = decode && survey.starts_with_images(images);
+    let depth = recx.map_or(Depth::Frames, |_| Depth::Checksums);
+    let look = |_, payload: &[u8]| decode.then(|| decode_record(payload, images));
+    survey.sweep(depth, progress, look, |piece| {
+        match piece {
+            Piece::Lost(range, loss) => audit.lost(range, loss),
+            Piece::Record(found, image) => {
+                let known = audit.record(found);
+                audit.compare(found, &known);
+                let key = known.listed.or(known.entry.and_then(|entry| entry.key));
+                if let Some((recx, entry)) = recx.zip(known.entry)
+                    && recx.attachment(entry).is_none()
+                {
+                    let cause = "its entry points in the .recx are damaged";
+                    audit.report(ProblemKind::EntryPoints, found.offset, key, cause);
+                }
+                match image.unwrap_or(Ok(false)) {
+                    Ok(is_image) => decoded += usize::from(is_image),
+                    Err(cause) => audit.report(ProblemKind::Image, found.offset, key, cause),
+                }
+            }
+        }
+        Ok(())
+    })?;
+    audit.finish();
+    if let Some(idx) = &survey.idx {
+        for (line, key) in idx.keys.iter().enumerate() {
+            if let Some(later) = idx.keys.find(key).filter(|&later| later != line) {
+                let at = idx.offsets[later];
+                let cause =
+                    format!("the .idx repeats this key, which reads as the record at byte {at}");
+                audit.report(
+                    ProblemKind::RepeatedKey,
+                    idx.offsets[line],
+                    Some(key),
+                    cause,
+                );
+            }
+        }
+    }
+    Ok(Verified {
+        records: audit.records,
+        unlisted: survey.idx.as_ref().map(|_| audit.unlisted),
+        has_checksums: recx.is_some(),
+        is_array_store: is_array_store(survey.bytes()),
+        decoded,
+        problems: audit.problems,
+    })
+}
+
+/// Whether a record of an image set holds an image, or else what is wrong with it.
+pub(super) fn decode_record(payload: &[u8], images: &dyn Images) -> Result<bool, String> {
+    let (header, body) = Header::parse(payload).map_err(|short| short.to_string())?;
+    if super::naming::is_face_range(&header, body) {
+        return Ok(false);
+    }
+    images.fault(body).map_or(Ok(true), Err)
+}
