@@ -2,6 +2,7 @@
 
 from recio import tools
 from recio._core import Writer, __version__
+from recio._boxes import Boxes, unpack_boxes
 from recio._dataset import ImageDataset
 from recio._errors import CorruptionError
 from recio._headers import IRHeader, pack, pack_img, unpack, unpack_img
@@ -10,6 +11,7 @@ from recio._reader import Reader, stream
 
 __all__ = [
     "Batch",
+    "Boxes",
     "CorruptionError",
     "IRHeader",
     "ImageDataset",
@@ -22,5 +24,6 @@ __all__ = [
     "stream",
     "tools",
     "unpack",
+    "unpack_boxes",
     "unpack_img",
 ]

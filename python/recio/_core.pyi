@@ -17,6 +17,7 @@ __all__ = [
     "Records",
     "Scan",
     "Sealed",
+    "Source",
     "Steps",
     "Writer",
     "__version__",
@@ -25,6 +26,8 @@ __all__ = [
     "inspect_image",
     "is_detection_label",
     "pack_record",
+    "repair_file",
+    "repeated_key",
     "side_file",
     "side_files",
     "unpack_header",
@@ -50,6 +53,39 @@ def index_file(
 def verify_file(
     path: StrPath, decode: bool, advance: Callable[[int], object]
 ) -> dict[str, Any]: ...
+def repair_file(
+    path: StrPath,
+    out: Writer,
+    checksums: bool,
+    decode: bool,
+    strict: bool,
+    plain: bool,
+    advance: Callable[[int], object],
+) -> dict[str, Any]: ...
+def repeated_key(sources: Sequence[Source]) -> tuple[str, int, int] | None: ...
+
+@final
+class Source:
+    def __new__(cls, path: StrPath, whole_start: bool, concatenate_parts: bool) -> Self: ...
+    def __len__(self) -> int: ...
+    def has_keys(self) -> bool: ...
+    def keys_only_count(self) -> bool: ...
+    def keys_are_natural(self) -> bool: ...
+    def is_array_store(self) -> bool: ...
+    def check_end(self) -> None: ...
+    def face_set_extras(self) -> list[int] | None: ...
+    def positions_without(self, excluded: Sequence[int]) -> bytes: ...
+    def find(self, key: Key) -> int | None: ...
+    def read(self, position: int) -> bytes: ...
+    def row(self, position: int) -> tuple[Key | None, int, int, list[float], str | None]: ...
+    def summarise(self, positions: Buffer, advance: Callable[[int], object]) -> dict[str, Any]: ...
+    def copy_to(
+        self,
+        out: Writer,
+        positions: Buffer,
+        changes: tuple[bool, bool, Sequence[int], int],
+        advance: Callable[[int], object],
+    ) -> None: ...
 
 @final
 class RecordFile:

@@ -18,6 +18,16 @@ def add_to(commands: Commands) -> None:
     add("--force", action="store_true", help="replace an existing .idx")
     add("--accept-changed", action="store_true", help="certify data that differs from the .recx")
 
+    example = "recio repair damaged.rec mended.rec"
+    add = add_command(commands, _repair, "save the whole records of a damaged file", example)
+    add("path", metavar="IN.rec")
+    add("out", metavar="OUT.rec")
+    add("--decode", action="store_true", help="drop images that cannot be decoded, too")
+    add("--strict", action="store_true", help="drop unverified records that touch damage, too")
+    add("--plain", action="store_true", help="turn a face set into a plain image set")
+    add("--no-checksums", dest="checksums", action="store_false", help="ignore an outdated .recx")
+    add("--force", action="store_true", help="replace existing output")
+
 
 def _verify(as_json: bool, **options: Any) -> int:
     """Check the frames, the index and the checksums. The status is 1 if there are problems."""
@@ -41,3 +51,15 @@ def _index(as_json: bool, **options: Any) -> None:
     points = f", {result.entry_points:,} with entry points" if result.entry_points else ""
     written = " and ".join(result.written) or "nothing"
     report(result, as_json, [f"Wrote {written}: {counted(result.records, 'record')}{points}"])
+
+
+def _repair(as_json: bool, **options: Any) -> None:
+    """Copy every whole record of a damaged file to a new one, and report the bytes lost."""
+    result = tools.repair(**options)
+    lines = [f"lost bytes {start} to {end}: {cause}" for start, end, cause in result.lost]
+    if keys := result.lost_keys:
+        some = ", ".join(map(str, keys[:10])) + ", ..." * (len(keys) > 10)
+        lines.append(f"lost {counted(len(keys), 'key')}: {some}")
+    how = ", all matching their checksums" if result.verified else ""
+    lines.append(f"Saved {counted(result.records, 'record')} to {result.path}{how}")
+    report(result, as_json, lines)

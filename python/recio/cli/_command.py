@@ -26,6 +26,11 @@ def add_command(
     return parser.add_argument
 
 
+def add_parts_option(add: Callable[..., argparse.Action]) -> None:
+    text = "read split records as SageMaker means them, where the file does not show it"
+    add("--concatenate-parts", action="store_true", help=text)
+
+
 def print_json(result: object) -> None:
     print(json.dumps(_plain(result)))
 

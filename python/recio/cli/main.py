@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from recio import _core
-from recio.cli import _check, _pack
+from recio.cli import _check, _look, _pack, _rearrange
 from recio.cli._run import run
 
 
@@ -13,7 +13,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"recio {_core.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     _pack.add_to(commands)
+    _look.add_to(commands)
     _check.add_to(commands)
+    _rearrange.add_to(commands)
     options = vars(parser.parse_args(argv))
     command = options.pop("command")
     return run("recio", lambda: command(**options))

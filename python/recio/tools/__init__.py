@@ -1,17 +1,39 @@
 """The commands of the command line, from Python."""
 
+from recio.tools._copying import CopyResult
+from recio.tools._extract import ExtractResult, extract
 from recio.tools._index import IndexResult, index
+from recio.tools._info import Info, Row, info, ls
+from recio.tools._merge import merge
 from recio.tools._pack import pack
 from recio.tools._packer import BadFile, PackResult
+from recio.tools._repair import LostRange, RepairResult, repair
+from recio.tools._show import ShowResult, show
+from recio.tools._split import shuffle, split
 from recio.tools._verify import Problem, VerifyResult, verify
 
 __all__ = [
     "BadFile",
+    "CopyResult",
+    "ExtractResult",
     "IndexResult",
+    "Info",
+    "LostRange",
     "PackResult",
     "Problem",
+    "RepairResult",
+    "Row",
+    "ShowResult",
     "VerifyResult",
+    "extract",
     "index",
+    "info",
+    "ls",
+    "merge",
     "pack",
+    "repair",
+    "show",
+    "shuffle",
+    "split",
     "verify",
 ]

@@ -4,18 +4,18 @@ import csv
 import math
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from recio._types import StrPath
 
-_MAX_TITLE_LINES = 8
+MAX_TITLE_LINES = 8
 _NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|inf)"
 _STARTS_WITH_KEY = re.compile(r'[\s,;|]*"?\s*[-+]?[0-9][0-9.]*\s*"?\s*([\t,;|]|(?<=\s)|$)')
 _SPACED_NUMBERS = re.compile(rf"(?:{_NUMBER}\s+)+")
-_WHOLE_NUMBER = re.compile(r"([-+]?[0-9]+)(?:[.,]0*)?")
+WHOLE_NUMBER = re.compile(r"([-+]?[0-9]+)(?:[.,]0*)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 class Item(NamedTuple):
@@ -26,27 +26,30 @@ class Item(NamedTuple):
     path: str
 
 
+def content_lines(path: StrPath) -> Iterator[tuple[int, str]]:
+    """Each line that is more than a blank or a spreadsheet's empty row, and its number."""
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
+        yield from ((n, line) for n, line in enumerate(lines, 1) if line.strip(' \t\n,;|"\xa0'))
+
+
 def read_list(path: StrPath) -> list[Item]:
     """Reads a list as programs write it and as people save it. Errors name the line."""
     items: list[Item] = []
     line_of_key: dict[int | None, int] = {}
     titles: list[str] = []
-    with open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.strip(' \t\n,;|"\xa0'):
-                continue
-            try:
-                item = _parse_line(line.strip())
-                if line_of_key.setdefault(item.key, number) != number:
-                    raise ValueError(f"key {item.key} is on line {line_of_key[item.key]} too")
-                items.append(item)
-            except ValueError as error:
-                problem = f"{path}, line {number}: {error}"
-                if items or not _is_title(line):
-                    raise ValueError(problem) from None
-                titles.append(problem)
-                if len(titles) > _MAX_TITLE_LINES:
-                    break
+    for number, line in content_lines(path):
+        try:
+            item = _parse_line(line.strip())
+            if line_of_key.setdefault(item.key, number) != number:
+                raise ValueError(f"key {item.key} is on line {line_of_key[item.key]} too")
+            items.append(item)
+        except ValueError as error:
+            problem = f"{path}, line {number}: {error}"
+            if items or not _is_title(line):
+                raise ValueError(problem) from None
+            titles.append(problem)
+            if len(titles) > MAX_TITLE_LINES:
+                break
     if not items:
         raise ValueError(titles[0] if titles else f"{path}: the list is empty")
     return items
@@ -83,8 +86,8 @@ def _parse_line(line: str) -> Item:
     fields = _fields(line)
     if len(fields) < 3:
         raise ValueError(f"{line[:60]!r} is not a key, one or more labels and a path")
-    key = _WHOLE_NUMBER.fullmatch(fields[0])
-    if not key or _THOUSANDS.fullmatch(fields[0]) or not 0 <= int(key[1]) < 2**63:
+    key = WHOLE_NUMBER.fullmatch(fields[0])
+    if not key or THOUSANDS.fullmatch(fields[0]) or not 0 <= int(key[1]) < 2**63:
         raise ValueError(f"the key {fields[0][:60]!r} is not a whole number from 0 to 2^63")
     # Empty cells pad a spreadsheet's short rows, or come of doubled tabs.
     cells = " ".join(fields[1:-1]).split()
@@ -97,7 +100,7 @@ def _label(text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        if _THOUSANDS.fullmatch(text):
+        if THOUSANDS.fullmatch(text):
             raise ValueError(
                 f"the comma in the label {text!r} may mark thousands or decimals"
             ) from None

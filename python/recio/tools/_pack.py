@@ -42,8 +42,7 @@ def pack(
     The options are those of `recio pack`, which `docs/packing.md` describes.
     """
     source, out = os.fspath(source), os.fspath(out)
-    if extension(out) != ".rec":
-        raise ValueError(f"{out}: the output's name must end in .rec")
+    check_name(out)
     inputs = [source]
     if isinstance(classes, str | os.PathLike):
         inputs.append(_classes_file(classes))
@@ -71,7 +70,7 @@ def pack(
         raise ValueError(f"shards must be from 1 to the {len(items)} images, not {shards}")
 
     paths = shard_paths(out, shards)
-    outdated = _check_outputs(out, paths, inputs, force)
+    outdated = check_outputs(out, paths, inputs, force)
     outputs = [
         _output(
             path, items[len(items) * n // shards : len(items) * (n + 1) // shards], names, inputs
@@ -95,6 +94,15 @@ def pack(
     return result._replace(classes=names, skipped=strays + result.skipped, notes=notes)
 
 
+def check_name(out: str) -> None:
+    if extension(out) != ".rec":
+        raise ValueError(f"{out}: the output's name must end in .rec")
+
+
+def already_exists(path: StrPath) -> FileExistsError:
+    return FileExistsError(errno.EEXIST, "It exists; --force replaces it", str(path))
+
+
 def shard_paths(out: str, shards: int) -> list[str]:
     stem, suffix = os.path.splitext(out)
     return [f"{stem}-{n:05}-of-{shards:05}{suffix}" for n in range(shards)] if shards > 1 else [out]
@@ -108,6 +116,10 @@ def read_classes(path: StrPath) -> list[str]:
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise ValueError(f'{path}: class names are a JSON list of strings, such as ["cat", "dog"]')
     return names
+
+
+def format_classes(names: Sequence[str]) -> bytes:
+    return json.dumps(names, indent=0).encode() + b"\n"
 
 
 def _classes_file(path: StrPath) -> str:
@@ -155,13 +167,11 @@ def _folder_items(
     return [Item(None, labels[name], path) for name in by_class for path in by_class[name]], names
 
 
-def _is_input(path: StrPath, inputs: Sequence[str]) -> bool:
+def is_input(path: StrPath, inputs: Sequence[str]) -> bool:
     return os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs)
 
 
-def _check_outputs(
-    out: str, paths: Sequence[str], inputs: Sequence[str], force: bool
-) -> list[Path]:
+def check_outputs(out: str, paths: Sequence[str], inputs: Sequence[str], force: bool) -> list[Path]:
     """Returns the files of an earlier run with other shards, which a glob would mix with ours."""
     stem, suffix = os.path.splitext(out)
     digits = "[0-9]" * 5
@@ -169,14 +179,14 @@ def _check_outputs(
     current = set(paths)
     outdated = []
     for rec in dict.fromkeys([*paths, *earlier]):
-        if _is_input(rec, inputs):
+        if is_input(rec, inputs):
             raise ValueError(f"{rec} is an input, so it cannot be the output")
         if rec not in current and not os.path.exists(rec):
             continue
         for path in (Path(rec), *_core.side_files(rec)):
-            if path.exists() and not _is_input(path, inputs):
+            if path.exists() and not is_input(path, inputs):
                 if not force:
-                    raise FileExistsError(errno.EEXIST, "It exists; --force replaces it", str(path))
+                    raise already_exists(path)
                 if rec not in current:
                     outdated.append(path)
     return outdated
@@ -184,8 +194,6 @@ def _check_outputs(
 
 def _output(path: str, items: list[Item], names: list[str] | None, inputs: Sequence[str]) -> Output:
     side_files = {}
-    if not _is_input(_core.side_file(path, CLASSES), inputs):
-        side_files[CLASSES] = (
-            None if names is None else json.dumps(names, indent=0).encode() + b"\n"
-        )
-    return Output(path, items, not _is_input(_core.side_file(path, "lst"), inputs), side_files)
+    if not is_input(_core.side_file(path, CLASSES), inputs):
+        side_files[CLASSES] = None if names is None else format_classes(names)
+    return Output(path, items, not is_input(_core.side_file(path, "lst"), inputs), side_files)

@@ -10,6 +10,7 @@ mod inspect;
 mod keys;
 mod loader;
 mod reader;
+mod source;
 mod stream;
 mod tools;
 mod writer;
@@ -25,8 +26,9 @@ mod _core {
         inspect::inspect_image,
         loader::{Epoch, Steps},
         reader::{RecordFile, Records, side_file, side_files},
+        source::{Source, repeated_key},
         stream::{Parser, Scan},
-        tools::{index_file, verify_file},
+        tools::{index_file, repair_file, verify_file},
         writer::{Sealed, Writer},
     };
 

@@ -1,14 +1,15 @@
-//! What the whole-file jobs share, and the two that check a file.
+//! What the whole-file jobs share, and those that take a damaged file.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use recio_format::tools::{self, Images, IndexOptions, Progress};
-use recio_format::{Error, Key};
+use recio_format::tools::{self, Images, IndexOptions, Progress, RepairOptions};
+use recio_format::{Error, Key, Keys};
 
 use crate::errors::OrRaise;
 use crate::inspect::RENDERER;
+use crate::writer::Writer;
 
 pub struct Pixels;
 
@@ -23,6 +24,10 @@ impl Images for Pixels {
         }
         let found = RENDERER.with_borrow_mut(|r| recio_image::inspect(bytes, &mut r.decoder, true));
         found.map(|image| image.entry_points).unwrap_or_default()
+    }
+
+    fn lacks_end(&self, bytes: &[u8]) -> bool {
+        recio_jpeg::inspect(bytes).is_ok_and(|jpeg| !jpeg.complete)
     }
 
     fn fault(&self, bytes: &[u8]) -> Option<String> {
@@ -160,5 +165,63 @@ pub fn verify_file<'py>(
             .into_iter()
             .map(problem)
             .collect::<PyResult<_>>()?,
+    })
+}
+
+#[derive(IntoPyObject)]
+pub struct Repaired<'py> {
+    records: usize,
+    lost: Vec<(u64, u64, String)>,
+    lost_keys: Vec<Bound<'py, PyAny>>,
+    doubtful: Vec<Bound<'py, PyAny>>,
+    is_verified: bool,
+    keys: Option<String>,
+    new_keys: usize,
+    is_broken_face_set: bool,
+    unusable_side_files: Vec<std::ffi::OsString>,
+}
+
+#[pyfunction]
+pub fn repair_file<'py>(
+    path: PathBuf,
+    out: &Writer,
+    checksums: bool,
+    decode: bool,
+    strict: bool,
+    plain: bool,
+    advance: &Bound<'py, PyAny>,
+) -> PyResult<Repaired<'py>> {
+    let (py, options) = (
+        advance.py(),
+        RepairOptions {
+            checksums,
+            decode,
+            strict,
+            plain,
+        },
+    );
+    let done = out.lend(py, |out| {
+        with_progress(advance, |progress| {
+            tools::repair(&path, out, options, &Pixels, progress)
+        })
+    })?;
+    let list = |keys: &Keys| {
+        keys.iter()
+            .map(|key| crate::keys::to_python(py, key))
+            .collect::<PyResult<_>>()
+    };
+    let (lost, unusable) = (done.lost.into_iter(), done.unusable_side_files.into_iter());
+    Ok(Repaired {
+        records: done.records,
+        lost: lost
+            .map(|(range, cause)| (range.start, range.end, cause))
+            .collect(),
+        lost_keys: list(&done.lost_keys)?,
+        doubtful: list(&done.doubtful)?,
+        is_verified: done.is_verified,
+        keys: done.keys.map(words),
+        new_keys: done.new_keys,
+        is_broken_face_set: done.is_broken_face_set,
+        unusable_side_files: unusable.map(|damage| damage.path.into()).collect(),
     })
 }

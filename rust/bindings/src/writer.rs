@@ -26,6 +26,15 @@ struct Open {
 }
 
 impl Writer {
+    /// For jobs that write many records without the GIL.
+    pub fn lend<T>(
+        &self,
+        py: Python<'_>,
+        job: impl FnOnce(&mut recio_format::Writer) -> PyResult<T>,
+    ) -> PyResult<T> {
+        self.0.with(py, |open| Ok(job(&mut open.records)))?
+    }
+
     #[inline]
     fn put(
         &self,

@@ -39,12 +39,12 @@ pub fn magic_words(bytes: &[u8]) -> impl Iterator<Item = usize> {
     MAGIC_FINDER.find_iter(bytes)
 }
 
-/// Whether `bytes` can follow a record: they start another, or there are none.
+/// Whether `bytes` can follow a record: they start another, however few they are.
 #[inline]
 pub fn may_start_record(bytes: &[u8]) -> bool {
     match parse_header(bytes) {
         Some((flag, _)) => matches!(flag, WHOLE | FIRST),
-        None => bytes.is_empty(),
+        None => bytes.starts_with(&MAGIC[..bytes.len().min(MAGIC.len())]),
     }
 }
 

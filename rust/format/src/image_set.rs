@@ -67,7 +67,7 @@ pub fn face_set_extras(file: &RecordFile) -> Option<Vec<usize>> {
 }
 
 /// InsightFace's `property` holds three numbers: classes, height and width.
-fn has_property_file(file: &RecordFile) -> bool {
+pub(crate) fn has_property_file(file: &RecordFile) -> bool {
     let path = file.path().with_file_name("property");
     let is_small = path
         .metadata()

@@ -115,6 +115,18 @@ impl RecordFile {
         Ok(index)
     }
 
+    /// Lists the records that come before the first damage, and ignores the side files.
+    pub fn open_whole_start(path: &Path) -> Result<Self> {
+        let mut file = Self::open(path, IndexSource::Nothing, false)?;
+        let records = file.in_file_order().map_while(Result::ok);
+        let offsets = records.map(|(record, _)| record.offset()).collect();
+        file.index = Arc::new(Index {
+            offsets,
+            keys: Keys::default(),
+        });
+        Ok(file)
+    }
+
     /// Has split records read as SageMaker's writers mean them, even if the file does not show it.
     pub fn concatenate_parts(mut self, concatenate: bool) -> Self {
         self.parts = Parts::new(concatenate);
@@ -419,6 +431,15 @@ impl<'a> Record<'a> {
 
     pub fn offset(&self) -> u64 {
         self.place.offset
+    }
+
+    /// The frames, whose bytes are not checked.
+    pub fn frames(&self) -> Frames<'a> {
+        self.frames
+    }
+
+    pub(crate) fn checksum(&self) -> Option<u32> {
+        self.checksum
     }
 
     /// The offset of the record after this one.

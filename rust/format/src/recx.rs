@@ -113,6 +113,10 @@ impl<'a> Recx<'a> {
         self.find(offset, (share * self.layout.count as f64).round() as usize)
     }
 
+    pub(crate) fn len(self) -> usize {
+        self.layout.count
+    }
+
     pub(crate) fn rec_len(self) -> u64 {
         self.layout.rec_len
     }

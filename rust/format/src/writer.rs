@@ -101,17 +101,49 @@ impl Writer {
     /// A refused key or size changes nothing. After a failed write, every call fails.
     #[inline]
     pub fn write(&mut self, key: Option<Key<'_>>, payload: &[u8], attachment: &[u8]) -> Result<()> {
+        self.add(
+            key,
+            || checksum(payload),
+            attachment,
+            |rec| rec.put_record(payload),
+        )
+    }
+
+    #[inline(always)]
+    fn add(
+        &mut self,
+        key: Option<Key<'_>>,
+        checksum: impl FnOnce() -> u32,
+        attachment: &[u8],
+        put: impl FnOnce(&mut Sink) -> Result<()>,
+    ) -> Result<()> {
         let key = self
             .new_key(key)
             .map_err(|cause| Error::invalid(self.path(), cause))?;
         let offset = self.tell();
-        self.rec.put_record(payload)?;
+        put(&mut self.rec)?;
         if let Some(recx) = &mut self.recx {
-            recx.push(offset, Some(key), checksum(payload), attachment)?;
+            recx.push(offset, Some(key), checksum(), attachment)?;
         }
         self.index.push(key, offset);
         self.next_key = key_after(self.next_key, key);
         Ok(())
+    }
+
+    /// Adds a record that is framed already, and whose payload has this checksum.
+    pub(crate) fn write_framed(
+        &mut self,
+        key: Option<Key<'_>>,
+        frames: &[u8],
+        checksum: u32,
+        attachment: &[u8],
+    ) -> Result<()> {
+        self.add(
+            key,
+            || checksum,
+            attachment,
+            |rec| rec.check().and_then(|()| rec.put(frames)),
+        )
     }
 
     #[inline]

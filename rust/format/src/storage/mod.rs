@@ -76,6 +76,18 @@ impl Storage {
         &self.map[offset.min(self.len()) as usize..]
     }
 
+    /// Has the system start to read these bytes from the disk, and no others.
+    pub fn request(&self, offset: u64, len: u64) {
+        let len = len.min(self.len().saturating_sub(offset));
+        #[cfg(unix)]
+        if len > 0 {
+            // It is only advice, so a refusal changes nothing.
+            let _ = self
+                .map
+                .advise_range(memmap2::Advice::WillNeed, offset as usize, len as usize);
+        }
+    }
+
     /// Whether every byte seen so far was the file's.
     #[inline]
     pub fn is_intact(&self) -> bool {

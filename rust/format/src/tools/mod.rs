@@ -1,14 +1,21 @@
 //! Whole-file jobs: checking, indexing, salvaging, copying and summarising.
 
 mod audit;
+mod copy;
 mod index;
+mod matching;
 mod naming;
+mod repair;
+mod summary;
 mod survey;
 mod verify;
 
 pub use audit::{Problem, ProblemKind};
+pub use copy::{Changes, copy, repeated_key};
 pub use index::{IndexOptions, Indexed, index};
 pub use naming::KeySource;
+pub use repair::{RepairOptions, Repaired, repair};
+pub use summary::{Summary, summarise};
 pub use verify::{Verified, verify};
 
 use crate::error::Result;
@@ -22,6 +29,8 @@ pub trait Images: Sync {
     fn format(&self, bytes: &[u8]) -> Option<&'static str>;
     /// Empty for anything but a whole baseline JPEG.
     fn entry_points(&self, bytes: &[u8]) -> Vec<u8>;
+    /// Whether `bytes` are a JPEG without its end marker, which may still decode.
+    fn lacks_end(&self, bytes: &[u8]) -> bool;
     /// Why `bytes` cannot be decoded.
     fn fault(&self, bytes: &[u8]) -> Option<String>;
 }

@@ -21,6 +21,7 @@ pub(super) struct Clue {
     pub id: Option<i64>,
     /// The first key of the range, in a face set's key 0 or identity record.
     pub range_start: Option<f32>,
+    pub has_two_labels: bool,
 }
 
 /// Key 0 and the identity records of a face set have a range for a label, and no image.
@@ -39,6 +40,7 @@ impl Clue {
         Self {
             id: header.and_then(|(header, _)| header.id.try_into().ok()),
             range_start: range.and_then(|(header, _)| header.labels().next()),
+            has_two_labels: header.is_some_and(|(header, _)| header.flag() == 2),
         }
     }
 }

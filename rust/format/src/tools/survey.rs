@@ -51,6 +51,8 @@ pub(super) enum Loss {
     Frames(Fault),
     WrongLength,
     Checksum,
+    Image,
+    Doubtful,
 }
 
 impl Loss {
@@ -59,6 +61,8 @@ impl Loss {
             Self::Frames(fault) => fault.to_string(),
             Self::WrongLength => "this record is not as long as its header says".into(),
             Self::Checksum => "this record matches no checksum in the .recx".into(),
+            Self::Image => "this record's image is broken".into(),
+            Self::Doubtful => "damage follows this record, and may have begun in it".into(),
         }
     }
 }

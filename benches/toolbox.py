@@ -1,0 +1,135 @@
+"""The toolbox's commands, as whole processes, beside `cat` and MXNet. The page cache is warm.
+
+Arguments: the gigabytes of data, and which of verify, merge, index and info to run.
+"""
+
+import itertools
+import os
+import random
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from harness import isolated, scratch, seconds, table
+
+RECIO = Path(sys.executable).parent / "recio"
+ROUNDS = 3
+
+
+def write(path, size, gigabytes, **options):
+    """Image records of about `size` bytes."""
+    import recio
+
+    chance = random.Random(size)
+    sizes = (chance.randint(size * 3 // 4, size * 5 // 4) for _ in range(257))
+    pool = itertools.cycle([chance.randbytes(size) for size in sizes])
+    with recio.Writer(path, **options) as out:
+        keys = range(int(gigabytes * 1e9 / size))
+        out.write_many(recio.pack((0, key % 1000, key, 0), next(pool)) for key in keys)
+
+
+def race(folder, commands, remove=()):
+    """The median seconds of each shell command, run in turn."""
+
+    def clean():
+        for pattern in remove:
+            for path in Path(folder).glob(pattern):
+                path.unlink()
+        os.sync()
+
+    def run(command):
+        subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True)
+
+    rounds = [[seconds(lambda c=c: run(c), 1, clean) for c in commands] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def verify(gigabytes):
+    for size in (4_000, 110_000):
+        with scratch() as folder:
+            write(f"{folder}/a.rec", size, gigabytes)
+            ours, cat = race(folder, [f"{RECIO} verify a.rec", "cat a.rec > /dev/null"])
+        yield f"verify, {size:,} B records", ours, "cat", cat
+
+
+def merge(gigabytes):
+    ours, cat = f"{RECIO} merge a.rec b.rec out.rec", "cat a.rec b.rec > out.rec"
+    commands = [ours, f"{cat} && sync out.rec", f"{ours} --no-sync", cat]
+    for size in (4_000, 110_000):
+        with scratch() as folder:
+            for name in "ab":
+                write(f"{folder}/{name}.rec", size, gigabytes / 2)
+            took = race(folder, commands, ["out.*"])
+        yield f"merge, {size:,} B records", took[0], "cat, then sync", took[1]
+        yield f"merge --no-sync, {size:,} B records", took[2], "cat", took[3]
+
+
+def index_in_process(path, with_mxnet):
+    """Seconds, without the imports."""
+    if with_mxnet:
+        import mxnet as mx
+    else:
+        import recio
+
+    start = time.perf_counter()
+    if with_mxnet:
+        reader = mx.recordio.MXRecordIO(path, "r")
+        while reader.read() is not None:
+            pass
+    else:
+        recio.tools.index(path, checksums=False, force=True)
+    return time.perf_counter() - start
+
+
+def index(gigabytes):
+    with scratch() as folder:
+        path = f"{folder}/a.rec"
+        write(path, 4_000, gigabytes, checksums=False)
+        rounds = [
+            [isolated(index_in_process, path, peer, mxnet=peer) for peer in (False, True)]
+            for _ in range(ROUNDS)
+        ]
+    ours, peer = map(statistics.median, zip(*rounds, strict=True))
+    yield "index --no-checksums, 4,000 B records", ours, "MXNet's read loop", peer
+
+
+def info(_):
+    """A face set, which takes the most work. Its images are only a signature."""
+    import recio
+
+    count, people = 5_000_000, 100_000
+    image = b"\xff\xd8\xff" + bytes(61)
+    with scratch() as folder:
+        with recio.Writer(f"{folder}/a.rec") as out:
+            for key in range(1, count + 1):
+                out.write(recio.pack((0, (key - 1) // 50, key, 0), image), key)
+            out.write(recio.pack((0, [count + 1, count + 1 + people], 0, 0), b""), 0)
+            for person in range(people):
+                out.write(recio.pack((0, [50 * person + 1, 50 * person + 51], 0, 0), b""))
+        commands = [f"{RECIO} info a.rec", f"{RECIO} --help", f"{sys.executable} -c pass"]
+        took = race(folder, commands)
+    yield "info, 5 million faces", took[0], None, None
+    yield "--help", took[1], "Python's start", took[2]
+
+
+def main():
+    gigabytes = float(sys.argv[1]) if sys.argv[1:] else 4.0
+    jobs = [
+        job
+        for job in (verify, merge, index, info)
+        if job.__name__ in sys.argv[2:] or not sys.argv[2:]
+    ]
+    rows = [
+        [name, ours, peer, theirs, peer and f"{theirs / ours:.2f}x"]
+        for job in jobs
+        for name, ours, peer, theirs in job(gigabytes)
+    ]
+    table(
+        f"The toolbox on {gigabytes:g} GB", ["", "seconds", "peer", "seconds", "peer / ours"], rows
+    )
+
+
+if __name__ == "__main__":
+    main()

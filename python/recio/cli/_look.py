@@ -1,0 +1,91 @@
+"""The commands that look inside a file."""
+
+import itertools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from recio import tools
+from recio.cli._command import Commands, add_command, add_parts_option, counted, print_json, report
+from recio.cli._run import printable
+
+
+def add_to(commands: Commands) -> None:
+    add = add_command(commands, _info, "say what a file is", "recio info train.rec")
+    add("path", metavar="FILE.rec")
+    add("--full", action="store_true", help="examine every record, not a sample")
+
+    add = add_command(commands, _ls, "list the records", "recio ls train.rec --limit 10")
+    add("path", metavar="FILE.rec")
+    add("--limit", type=int, metavar="N", help="stop after N records")
+    add_parts_option(add)
+
+    add = add_command(commands, _show, "draw a contact sheet", "recio show train.rec sheet.png")
+    add("path", metavar="FILE.rec")
+    add("out", metavar="SHEET.png")
+    add("--count", type=int, default=24, metavar="N", help="how many images (default: 24)")
+    add("--keys", nargs="+", metavar="KEY", help="show these, not an evenly spaced sample")
+    add("--size", type=int, default=192, metavar="N", help="pixels an image (default: 192)")
+    add("--force", action="store_true", help="replace an existing sheet")
+
+    add = add_command(commands, _extract, "write the images out", "recio extract train.rec photos")
+    add("path", metavar="FILE.rec")
+    add("folder", metavar="FOLDER", help="a new or empty folder")
+
+
+def _info(as_json: bool, **options: Any) -> int:
+    """Say what a file is, with counts, sizes and classes. The status is 1 if it meets damage."""
+    result = tools.info(**options)
+    report(result, as_json, (f"{name:12}{text}" for name, text in _facts(result) if text))
+    return 1 if result.damage else 0
+
+
+def _facts(info: tools.Info) -> Iterator[tuple[str, str | None]]:
+    yield "file", f"{info.path} ({counted(info.bytes, 'byte')})"
+    yield "kind", info.kind
+    yield "records", f"{info.records:,}"
+    yield "images", None if info.images is None else f"{info.images:,}"
+    if info.classes is not None:
+        names = info.class_names or []
+        some = f" ({', '.join(names[:5])}{', ...' * (len(names) > 5)})" if names else ""
+        least = "" if info.classes_are_exact else "at least "
+        yield "classes", f"{least}{info.classes:,}{some}"
+    if info.examined < (info.images or info.records):
+        yield "examined", f"a sample of {info.examined:,}; --full examines all"
+    if info.examined:
+        yield "sizes", "{0:,} to {2:,} bytes, {1:,} on average".format(*info.sizes)
+    yield "formats", ", ".join(f"{count:,} {kind}" for kind, count in info.formats.items())
+    if info.labels:
+        yield "labels", " to ".join(map(str, sorted(set(info.labels)))) + " an image"
+    yield "side files", ", ".join(info.side_files) or "none"
+    yield "damage", info.damage
+
+
+def _ls(as_json: bool, limit: int | None, **options: Any) -> None:
+    """List each record's key, offset, size, labels and class. --json gives an object a line."""
+    if limit is not None and limit < 0:
+        raise ValueError(f"--limit must be 0 or more, not {limit}")
+    # Rows on a terminal show the progress themselves.
+    rows = itertools.islice(tools.ls(**options, progress=not sys.stdout.isatty()), limit)
+    if not as_json:
+        print("key\toffset\tsize\tlabels\tclass")
+    for row in rows:
+        if as_json:
+            print_json(row)
+            continue
+        key = "-" if row.key is None else printable(row.key)
+        labels = " ".join(f"{n:.0f}" if n.is_integer() else f"{n:.7g}" for n in row.labels or ())
+        name = printable(row.class_name) if row.class_name else ""
+        sys.stdout.write(f"{key}\t{row.offset}\t{row.size}\t{labels}\t{name}\n")
+
+
+def _show(as_json: bool, **options: Any) -> None:
+    """Draw images with their keys and labels, and with boxes for a detection set."""
+    result = tools.show(**options)
+    report(result, as_json, [f"Drew {counted(len(result.captions), 'image')} in {result.path}"])
+
+
+def _extract(as_json: bool, **options: Any) -> None:
+    """Write the images, untouched, into class folders, with a list that packs them again."""
+    result = tools.extract(**options)
+    report(result, as_json, [f"Wrote {counted(result.images, 'image')} and {result.list_path}"])

@@ -1,0 +1,87 @@
+"""What `merge`, `split` and `shuffle` share: records go from sources to outputs as they are."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recio import _core
+from recio._types import StrPath
+from recio.tools._outputs import Outputs
+from recio.tools._progress import progress_bar
+from recio.tools._source import ARRAYS, FACES, Source, packed
+
+
+class CopyResult(NamedTuple):
+    paths: list[str]
+    """The `.rec` files written."""
+    records: list[int]
+    """How many each holds."""
+    notes: list[str]
+    """What changed on the way, such as keys or class numbers."""
+
+
+class Part(NamedTuple):
+    """Records of one source, in their new order."""
+
+    source: Source
+    positions: Sequence[int]
+    classes: Sequence[int] = ()
+    """The new number of each class, if they change."""
+    shift: int = 0
+
+
+def open_source(path: StrPath, concatenate_parts: bool) -> Source:
+    source = Source(path, concatenate_parts=concatenate_parts)
+    if source.kind == ARRAYS:
+        raise ValueError(f"{path} holds named arrays, which moving its records would break")
+    source.file.check_end()
+    return source
+
+
+def needs_new_keys(sources: Sequence[Source], notes: list[str]) -> bool:
+    """Whether some source cannot keep its keys. If so, `notes` gets the reason."""
+    for source in sources:
+        if not source.file.has_keys():
+            notes.append(f"{source.path} has no index, so the keys count from 0")
+            return True
+        # InsightFace's scripts take a set for a plain one only if key 0 is an image.
+        if source.kind == FACES and (source.extras or source.file.find(0) is None):
+            notes.append("a face set becomes plain images, labelled by identity, with keys from 0")
+            return True
+    return False
+
+
+def refuse_repeated_keys(sources: Sequence[Source]) -> None:
+    if repeated := _core.repeated_key([source.file for source in sources]):
+        key, first, second = repeated
+        where = "twice" if first == second else f"and in {sources[second].path}"
+        raise ValueError(
+            f"key {key} is in {sources[first].path} {where}. --renumber gives new keys from 0"
+        )
+
+
+def copy(
+    outputs: Outputs,
+    contents: Sequence[Sequence[Part]],
+    names: list[str] | None,
+    *,
+    renumber: bool,
+    sync: bool,
+    progress: bool,
+    notes: list[str],
+) -> CopyResult:
+    """Gives each of the outputs its parts."""
+    counts = [sum(len(part.positions) for part in parts) for parts in contents]
+    with outputs, progress_bar(sum(counts), " records", progress) as advance:
+        for path, parts in zip(outputs.paths, contents, strict=True):
+            with outputs.writer(path, names, sync) as writer:
+                for source, positions, classes, shift in parts:
+                    changes = renumber, source.kind == FACES, list(classes), shift
+                    source.file.copy_to(writer, packed(positions), changes, advance)
+        outputs.publish()
+    if any(
+        part.source.kind == FACES and 2 in part.source.sample["label_counts"]
+        for parts in contents
+        for part in parts
+    ):
+        notes.append("a face's second label, which says whether it is aligned, was dropped")
+    return CopyResult(outputs.paths, counts, notes)

@@ -1,0 +1,108 @@
+"""`recio extract`."""
+
+import errno
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from recio import _core
+from recio._headers import pack, unpack
+from recio._types import StrPath
+from recio.tools._lists import Item, format_lines
+from recio.tools._pack import CLASSES, format_classes
+from recio.tools._progress import progress_bar
+from recio.tools._source import Source
+
+LIST = "images.lst"
+_NOTES = {
+    "unknown": "{} records hold no image of a known format, and end in .bin",
+    "header": "{} records will pack back with another header, since a list keeps no id or id2",
+    "rotated": "{} images have an EXIF rotation, which `recio pack` applies. "
+    "`im2rec --pass-through --pack-label` keeps their bytes",
+}
+# Separators, control characters, what Windows forbids, and starts and ends that hide a folder.
+_UNSAFE = re.compile(
+    r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|%]|^[.\s]|[.\s]$|^_(?=_MACOSX$)'
+    r"|^(?=(?i:con|prn|aux|nul|com[0-9]|lpt[0-9])(?:\.|$))."
+)
+
+
+class ExtractResult(NamedTuple):
+    images: int
+    list_path: str
+    notes: list[str]
+
+
+def extract(path: StrPath, folder: StrPath, *, progress: bool = True) -> ExtractResult:
+    """Writes each image's bytes to `folder/CLASS/KEY.EXT`, and a list that packs them again.
+
+    `folder` must be new or empty.
+    """
+    source, folder = Source(path), Path(folder)
+    source.require_images()
+    source.file.check_end()
+    notes = []
+    keeps_keys = _keys_fit_a_list(source)
+    if not keeps_keys:
+        notes.append("a list needs distinct whole numbers for keys, so the images count from 0")
+    if source.extras:
+        notes.append(f"left out the face set's {len(source.extras)} records without an image")
+    names = source.names
+    folder.mkdir(parents=True, exist_ok=True)
+    # Nothing is overwritten, and no link in there can lead outside.
+    if any(folder.iterdir()):
+        raise OSError(errno.ENOTEMPTY, "The folder is not empty", str(folder))
+    folders: dict[int | None, str] = {}
+    oddities: Counter[str] = Counter()
+    partial = folder / f".{LIST}.partial"
+    with (
+        open(partial, "xb") as lines,
+        progress_bar(len(source.positions), " images", progress) as advance,
+    ):
+        for number, position in enumerate(source.positions):
+            key, _, _, labels, kind = source.file.row(position)
+            key = key if keeps_keys and isinstance(key, int) else number
+            record = source.file.read(position)
+            try:
+                image = unpack(memoryview(record))[1]
+            except ValueError as error:
+                raise ValueError(f"{source.path}, position {position}: {error}") from None
+            group = source.class_of(labels)
+            if group not in folders:
+                folders[group] = _folder_name(source, group)
+                (folder / folders[group]).mkdir(exist_ok=True)
+            name = f"{folders[group]}/{key}.{kind or 'bin'}"
+            with open(os.path.join(folder, name), "xb") as file:
+                file.write(image)
+            lines.write(format_lines([Item(key, tuple(labels), name)]))
+            header = pack((0, labels if len(labels) > 1 else labels[0], key, 0), b"")
+            oddities.update(unknown=not kind, header=not record.startswith(header))
+            oddities["rotated"] += kind is not None and _is_rotated(image)
+            advance(1)
+    if names is not None:
+        (folder / LIST).with_suffix(f".{CLASSES}").write_bytes(format_classes(names))
+    # The list comes last, so that a folder that has one is whole.
+    partial.rename(folder / LIST)
+    notes += [note.format(oddities[what]) for what, note in _NOTES.items() if oddities[what]]
+    return ExtractResult(len(source.positions), str(folder / LIST), notes)
+
+
+def _keys_fit_a_list(source: Source) -> bool:
+    file = source.file
+    return file.has_keys() and file.keys_are_natural() and not _core.repeated_key([file])
+
+
+def _folder_name(source: Source, number: int | None) -> str:
+    name = source.name_of(number) or ("images" if number is None else str(number))
+    safe = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", name)
+    return safe if len(safe.encode()) <= 200 else f"{safe[:40]}-{number}"
+
+
+def _is_rotated(image: memoryview) -> bool:
+    try:
+        found = _core.inspect_image(image, False)
+    except ValueError:
+        return False
+    return found is not None and found[1] != 1

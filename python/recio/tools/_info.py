@@ -1,0 +1,112 @@
+"""`recio info` and `recio ls`."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from recio import _core
+from recio._errors import CorruptionError
+from recio._types import Key, StrPath
+from recio.tools._progress import progress_bar
+from recio.tools._source import ARRAYS, Source, spread
+
+# Each costs a seek on a cold disk.
+_SAMPLE = 2_000
+
+
+class Info(NamedTuple):
+    path: str
+    kind: str
+    """One of: images, face set, detection set, SageMaker protobuf, named arrays, raw records."""
+    bytes: int
+    records: int
+    images: int | None
+    classes: int | None
+    """None unless the labels are classes."""
+    class_names: list[str] | None
+    examined: int
+    """How many records gave the next three fields, and `classes` where nothing states them."""
+    sizes: tuple[int, int, int]
+    """The least, mean and greatest length of a record."""
+    formats: dict[str, int]
+    labels: tuple[int, int] | None
+    """The fewest and the most labels of an image."""
+    classes_are_exact: bool
+    side_files: list[str]
+    damage: str | None
+    """Damage that was met on the way. Only `verify` looks everywhere."""
+    notes: list[str]
+
+
+class Row(NamedTuple):
+    position: int
+    key: Key | None
+    offset: int
+    size: int
+    labels: list[float] | None
+    """None outside image sets."""
+    class_name: str | None
+
+
+def info(path: StrPath, *, full: bool = False, progress: bool = True) -> Info:
+    """Says what a file is. Of a large file it examines a sample, unless `full` is true."""
+    try:
+        source = Source(path)
+        source.file.check_end()
+        return _describe(source, full, progress, None)
+    except CorruptionError as damage:
+        return _describe(Source(path, whole_start=True), full, progress, str(damage))
+
+
+def _describe(source: Source, full: bool, progress: bool, damage: str | None) -> Info:
+    path, positions = source.path, source.positions
+    seen = source.summary(positions if full else spread(positions, _SAMPLE), progress)
+    is_exact = seen["records"] == len(positions)
+    found = source.classes_in(seen)
+    stated = len(source.names) if source.names else max(len(source.extras) - 1, 0) * (not damage)
+    classes = stated or (None if found is None else len(found))
+    sides = [*_core.side_files(path), Path(path).with_name("property")]
+    notes = []
+    if damage:
+        notes.append("these figures cover only the records before the first damaged frame")
+    elif not source.file.has_keys() and source.kind != ARRAYS:
+        notes.append("it has no index, so its keys are unknown. `recio index` builds one")
+    least, total, greatest = seen["sizes"]
+    counts = seen["label_counts"] if source.has_images else ()
+    return Info(
+        path,
+        source.kind,
+        os.path.getsize(path),
+        len(source.file),
+        len(positions) if source.has_images else None,
+        classes,
+        source.names,
+        seen["records"],
+        (least, round(total / max(seen["records"], 1)), greatest),
+        seen["formats"],
+        (min(counts), max(counts)) if counts else None,
+        is_exact or bool(stated),
+        [str(side) for side in sides if os.path.isfile(side)],
+        damage,
+        notes,
+    )
+
+
+def ls(path: StrPath, *, concatenate_parts: bool = False, progress: bool = False) -> Iterator[Row]:
+    """A row for each record, in the order of the index. Only the records' headers are read."""
+    source = Source(path, concatenate_parts=concatenate_parts)
+    has_images, has_names = source.has_images, bool(source.names)
+
+    def row(position: int) -> Row:
+        key, offset, size, labels, _ = source.file.row(position)
+        name = source.name_of(source.class_of(labels)) if has_names else None
+        return Row(position, key, offset, size, labels if has_images else None, name)
+
+    def rows() -> Iterator[Row]:
+        with progress_bar(len(source.file), " records", progress) as advance:
+            for position in range(len(source.file)):
+                yield row(position)
+                advance(1)
+
+    return rows()

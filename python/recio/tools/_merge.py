@@ -1,0 +1,139 @@
+"""`recio merge`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from recio._reader import expand_paths
+from recio._types import StrPath
+from recio.tools._copying import (
+    CopyResult,
+    Part,
+    copy,
+    needs_new_keys,
+    open_source,
+    refuse_repeated_keys,
+)
+from recio.tools._outputs import Outputs
+from recio.tools._source import DETECTION, Source
+
+_CHOICE = (
+    "Use --classes same if a number means one class in every input, or --classes separate to "
+    "give each input numbers of its own"
+)
+
+
+def merge(
+    paths: StrPath | Iterable[StrPath],
+    out: StrPath,
+    *,
+    classes: Literal["same", "separate"] | None = None,
+    renumber: bool = False,
+    concatenate_parts: bool = False,
+    force: bool = False,
+    sync: bool = True,
+    progress: bool = True,
+) -> CopyResult:
+    """Copies the records of several files, or of a glob, into `out`.
+
+    Classes with names are matched by name. Where inputs share a class number that has none,
+    `classes` must say what that means. `renumber` gives new keys from 0.
+    """
+    if classes not in (None, "same", "separate"):
+        raise ValueError(f"classes is 'same' or 'separate', not {classes!r}")
+    out, paths = os.fspath(out), expand_paths(paths)
+    outputs = Outputs({out: [out]}, paths, force)
+    sources = [open_source(path, concatenate_parts) for path in paths]
+    sources = [source for source in sources if len(source.file)] or sources[:1]
+    for source in sources:
+        if (source.has_images, source.kind == DETECTION) != (
+            sources[0].has_images,
+            sources[0].kind == DETECTION,
+        ):
+            raise ValueError(
+                f"{sources[0].path} ({sources[0].kind}) and {source.path} ({source.kind}) "
+                "would not make one set"
+            )
+    notes: list[str] = []
+    renumber = renumber or needs_new_keys(sources, notes)
+    if not renumber and len(sources) > 1 and all(s.file.keys_only_count() for s in sources):
+        renumber = True
+        notes.append("every input's keys count from 0, so the records were numbered anew")
+    if not renumber:
+        refuse_repeated_keys(sources)
+    parts, names = _number_classes(sources, classes, progress, notes)
+    for source, _, table, shift in parts:
+        if table or shift:
+            if source.kind == DETECTION or source.classes_in(source.sample) is None:
+                raise ValueError(
+                    f"{source.path}: only sets with one class an image can be relabelled"
+                )
+            how = f"now start at {shift}" if shift else "were renumbered by name"
+            notes.append(f"the classes of {source.path} {how}")
+    return copy(
+        outputs, [parts], names, renumber=renumber, sync=sync, progress=progress, notes=notes
+    )
+
+
+def _number_classes(
+    sources: Sequence[Source], meaning: str | None, progress: bool, notes: list[str]
+) -> tuple[list[Part], list[str] | None]:
+    if meaning == "separate":
+        return _side_by_side(sources, progress)
+    parts = [Part(source, source.positions) for source in sources]
+    named = [source for source in sources if source.names is not None]
+    if meaning is None and len(named) == len(sources):
+        return _by_name(sources)
+    if meaning is None and named:
+        nameless = next(source for source in sources if source.names is None)
+        raise ValueError(f"{named[0].path} has class names, and {nameless.path} none. {_CHOICE}")
+    if meaning is None and len(sources) > 1:
+        owners: dict[int, Source] = {}
+        for source in sources:
+            for number in sorted(_classes(source, progress)):
+                if (owner := owners.setdefault(number, source)) is not source:
+                    raise ValueError(
+                        f"{owner.path} and {source.path} both have class {number}. {_CHOICE}"
+                    )
+    if any(source.names != named[0].names for source in named):
+        notes.append("the inputs' class names differ, so the output has none")
+        return parts, None
+    return parts, named[0].names if named else None
+
+
+def _classes(source: Source, progress: bool) -> set[int]:
+    if source.classes_in(source.sample) is None:
+        return set()
+    return source.classes_in(source.summary(source.positions, progress)) or set()
+
+
+def _by_name(sources: Sequence[Source]) -> tuple[list[Part], list[str]]:
+    """The first input keeps its numbers, and new names go at the end."""
+    names = list(sources[0].names or [])
+    parts = []
+    for source in sources:
+        own = source.names or []
+        table = []
+        if own != names[: len(own)]:
+            if len(set(own)) < len(own) or len(set(names)) < len(names):
+                raise ValueError(f"{source.path}: a class name is repeated. {_CHOICE}")
+            names = list(dict.fromkeys([*names, *own]))
+            numbers = {name: number for number, name in enumerate(names)}
+            table = [] if own == names[: len(own)] else [numbers[name] for name in own]
+        parts.append(Part(source, source.positions, table))
+    return parts, names
+
+
+def _side_by_side(sources: Sequence[Source], progress: bool) -> tuple[list[Part], list[str] | None]:
+    parts, names, shift = [], [], 0
+    has_names = any(source.names for source in sources)
+    for source in sources:
+        own = source.names or []
+        count = max(len(own), max(_classes(source, progress), default=-1) + 1)
+        if not count or shift + count > 2**24:
+            raise ValueError(f"{source.path}: its labels are not classes from 0 to 2^24")
+        parts.append(Part(source, source.positions, shift=shift))
+        if has_names:
+            names += [*own, *map(str, range(shift + len(own), shift + count))]
+        shift += count
+    return parts, names if has_names else None

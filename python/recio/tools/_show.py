@@ -1,0 +1,127 @@
+"""`recio show`: a contact sheet."""
+
+import math
+import os
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recio._boxes import unpack_boxes
+from recio._errors import CorruptionError
+from recio._headers import unpack
+from recio._types import Array, Key, StrPath
+from recio.tools._folders import extension
+from recio.tools._key_lists import positions_of_keys
+from recio.tools._pack import already_exists, is_input
+from recio.tools._progress import progress_bar
+from recio.tools._source import DETECTION, Source, spread
+
+_MAX_PIXELS = 1 << 27
+_CAPTION, _MARGIN = 18, 2
+_BACKGROUND, _WHITE, _GREEN = 32, (255, 255, 255), (0, 255, 0)
+
+
+class ShowResult(NamedTuple):
+    path: str
+    captions: list[str]
+    """What stands under each image, row by row."""
+    notes: list[str]
+
+
+def show(
+    path: StrPath,
+    out: StrPath,
+    *,
+    count: int = 24,
+    keys: Sequence[Key] | None = None,
+    size: int = 192,
+    force: bool = False,
+    progress: bool = True,
+) -> ShowResult:
+    """Draws `count` evenly spaced images, or those with `keys`, into a `.png` or a `.jpg`."""
+    import numpy as np
+
+    from recio import _opencv
+
+    source, out = Source(path), os.fspath(out)
+    source.require_images()
+    if extension(out) not in (".png", ".jpg", ".jpeg") or is_input(out, [source.path]):
+        raise ValueError(f"{out}: the sheet is a new file whose name ends in .png or .jpg")
+    if os.path.lexists(out) and not force:
+        raise already_exists(out)
+    chosen = spread(source.positions, count) if keys is None else positions_of_keys(keys, source)
+    if not chosen or size < 16 or len(chosen) * size * size > _MAX_PIXELS:
+        raise ValueError("a sheet has 1 or more images of 16 or more pixels, and under 2^27 in all")
+    columns = min(len(chosen), math.ceil(math.sqrt(1.5 * len(chosen))))
+    width, height = size + 2 * _MARGIN, size + 2 * _MARGIN + _CAPTION
+    sheet = np.full(
+        (-(-len(chosen) // columns) * height, columns * width, 3), _BACKGROUND, np.uint8
+    )
+    captions, notes = [], []
+    with progress_bar(len(chosen), " images", progress) as advance:
+        for place, position in enumerate(chosen):
+            top, left = place // columns * height + _MARGIN, place % columns * width + _MARGIN
+            try:
+                caption = _draw(sheet[top : top + size, left : left + size], source, position)
+            except (CorruptionError, ValueError) as error:
+                caption = f"#{position}: broken"
+                notes.append(f"position {position}: {error}")
+            _write(sheet[top + size : top + size + _CAPTION, left : left + size], caption, 0, 13)
+            captions.append(caption)
+            advance(1)
+    encoded = _opencv.encode(sheet, extension(out), 3 if extension(out) == ".png" else 92)
+    with open(out, "wb") as file:
+        file.write(encoded.data)
+    return ShowResult(out, captions, notes)
+
+
+def _draw(cell: Array, source: Source, position: int) -> str:
+    """Returns the caption."""
+    import cv2
+
+    from recio import _opencv
+
+    key, _, _, labels, _ = source.file.row(position)
+    image = _opencv.decode(unpack(source.file.read(position))[1], cv2.IMREAD_COLOR)
+    height, width = image.shape[:2]
+    scale = len(cell) / max(height, width)
+    small = max(round(width * scale), 1), max(round(height * scale), 1)
+    image = cv2.resize(image, small, interpolation=cv2.INTER_AREA)
+    if source.kind == DETECTION:
+        text = f"{_draw_boxes(image, source, labels, scale)} boxes"
+    elif (number := source.class_of(labels)) is not None:
+        text = _class_text(source, number)
+    else:
+        text = " ".join(f"{label:g}" for label in labels[:8])
+    top, left = (len(cell) - small[1]) // 2, (len(cell) - small[0]) // 2
+    cell[top : top + small[1], left : left + small[0]] = image
+    return f"{f'#{position}' if key is None else key}: {text}"
+
+
+def _draw_boxes(image: Array, source: Source, labels: list[float], scale: float) -> int:
+    import cv2
+    import numpy as np
+
+    boxes = unpack_boxes(labels)
+    # Rows with class -1 pad a label, and fractions may go a little over 1.
+    classes, corners = boxes.classes[boxes.classes >= 0], boxes.corners[boxes.classes >= 0]
+    size = np.array(image.shape[1::-1] * 2)
+    scaled = np.nan_to_num(corners * (scale if (corners > 2).any() else size))
+    for number, box in zip(classes.tolist(), scaled.clip(0, size - 1).round(), strict=True):
+        left, top, right, bottom = map(int, box)
+        cv2.rectangle(image, (left, top), (right, bottom), _GREEN)
+        _write(image, _class_text(source, number), left + 2, top + 12, _GREEN)
+    return len(classes)
+
+
+def _class_text(source: Source, number: int) -> str:
+    return f"{number} {source.name_of(number) or ''}".strip()
+
+
+def _write(image: Array, text: str, left: int, bottom: int, colour: Sequence[int] = _WHITE) -> None:
+    import cv2
+
+    # OpenCV's font has only ASCII.
+    letters = (c for c in unicodedata.normalize("NFKD", text[:200]) if not unicodedata.combining(c))
+    plain = "".join(c if " " <= c <= "~" else "?" for c in letters)
+    cv2.putText(image, plain, (left, bottom), cv2.FONT_HERSHEY_SIMPLEX, 0.4, colour, 1, cv2.LINE_AA)

@@ -1,0 +1,96 @@
+"""A file that a command looks into or copies from, and what kind of file it is."""
+
+import os
+from array import array
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from recio import _core
+from recio._types import StrPath
+from recio.tools._pack import CLASSES, read_classes
+from recio.tools._progress import progress_bar
+
+IMAGES, FACES, DETECTION = "images", "face set", "detection set"
+PROTOBUF, ARRAYS, RAW = "SageMaker protobuf", "named arrays", "raw records"
+_RECORDS_TO_TELL_THE_KIND = 100
+
+
+def spread(positions: Sequence[int], count: int) -> Sequence[int]:
+    """At most `count` of them, evenly spaced."""
+    total = len(positions)
+    if total <= count:
+        return positions
+    return [positions[n * (total - 1) // max(count - 1, 1)] for n in range(count)]
+
+
+def class_names(rec: StrPath) -> list[str] | None:
+    path = _core.side_file(rec, CLASSES)
+    return read_classes(path) if path.exists() else None
+
+
+class Source:
+    def __init__(
+        self, path: StrPath, *, whole_start: bool = False, concatenate_parts: bool = False
+    ) -> None:
+        self.path = os.fspath(path)
+        self.file = _core.Source(path, whole_start, concatenate_parts)
+        self.extras: list[int] = []
+        """The positions of a face set's key 0 and identity records."""
+        self.sample = self.summary(spread(range(len(self.file)), _RECORDS_TO_TELL_THE_KIND))
+        self.kind = self._kind()
+
+    def _kind(self) -> str:
+        seen, images = self.sample, sum(self.sample["formats"].values())
+        if self.file.is_array_store():
+            return ARRAYS
+        if not images:
+            return PROTOBUF if 0 < seen["records"] == seen["protobufs"] else RAW
+        if 2 * seen["with_boxes"] > images:
+            return DETECTION
+        if max(seen["label_counts"]) <= 2 and (extras := self.file.face_set_extras()) is not None:
+            self.extras = extras
+            return FACES
+        return IMAGES if 2 * images >= seen["records"] else RAW
+
+    @property
+    def has_images(self) -> bool:
+        return self.kind in (IMAGES, FACES, DETECTION)
+
+    @cached_property
+    def positions(self) -> Sequence[int]:
+        """Of every record, but in a face set only of the images."""
+        return memoryview(self.file.positions_without(self.extras)).cast("I")
+
+    @cached_property
+    def names(self) -> list[str] | None:
+        return class_names(self.path)
+
+    def summary(self, positions: Sequence[int], progress: bool = False) -> dict[str, Any]:
+        with progress_bar(len(positions), " records", progress) as advance:
+            return self.file.summarise(packed(positions), advance)
+
+    def classes_in(self, summary: dict[str, Any]) -> set[int] | None:
+        """None unless the labels are classes."""
+        if self.kind == DETECTION:
+            return set(summary["box_classes"])
+        is_one_class = summary["label_counts"] == {1} and not summary["fractional_labels"]
+        has_classes = self.kind == FACES or (self.kind == IMAGES and is_one_class)
+        return set(summary["classes"]) if has_classes else None
+
+    def class_of(self, labels: Sequence[float]) -> int | None:
+        is_one = len(labels) == 1 or (self.kind == FACES and len(labels) == 2)
+        return int(labels[0]) if is_one and labels[0].is_integer() else None
+
+    def name_of(self, number: int | None) -> str | None:
+        names = self.names or []
+        return names[number] if number is not None and 0 <= number < len(names) else None
+
+    def require_images(self) -> None:
+        if not self.has_images:
+            raise ValueError(f"{self.path} holds {self.kind}, not images")
+
+
+def packed(positions: Sequence[int]) -> Any:
+    """As a buffer of `u32`."""
+    return positions if isinstance(positions, memoryview | array) else array("I", positions)

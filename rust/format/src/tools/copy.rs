@@ -1,0 +1,148 @@
+//! Copies records from one dataset to another, with their checksums and entry points.
+
+use std::borrow::Cow;
+
+use super::Progress;
+use crate::error::{Error, Result};
+use crate::header::Header;
+use crate::keys::{Key, Keys};
+use crate::record_file::RecordFile;
+use crate::writer::Writer;
+use crate::{checksum, threads};
+
+/// What happens to records on their way. Image bytes never change.
+#[derive(Default)]
+pub struct Changes {
+    /// Whether keys go on from the output's last, instead of being kept.
+    pub renumber: bool,
+    /// Whether a label array shrinks to its first number: a face's identity.
+    pub first_label_only: bool,
+    /// The new number of each class. If it is empty, they keep theirs.
+    pub classes: Vec<u32>,
+    /// Is added to each class.
+    pub shift: u32,
+}
+
+impl Changes {
+    /// The record with its new header, or `None` if it stays as it is.
+    pub(super) fn apply(&self, payload: &[u8]) -> Result<Option<Vec<u8>>, String> {
+        let is_relabelled = self.shift > 0 || !self.classes.is_empty();
+        if !is_relabelled && !self.first_label_only {
+            return Ok(None);
+        }
+        let (header, body) = Header::parse(payload).map_err(|short| short.to_string())?;
+        let mut label = header.labels().next().unwrap_or(header.label);
+        if is_relabelled {
+            let is_one = header.flag() <= 1 || self.first_label_only;
+            let old = (is_one && label >= 0.0 && label.fract() == 0.0).then_some(label as u32);
+            let class = match &*self.classes {
+                [] => old,
+                classes => old.and_then(|old| classes.get(old as usize).copied()),
+            };
+            let class = class.ok_or("its label is not one of its set's classes")?;
+            let class = u64::from(class) + u64::from(self.shift);
+            if class > 1 << f32::MANTISSA_DIGITS {
+                return Err(format!(
+                    "its class would be {class}, which float32 cannot hold"
+                ));
+            }
+            label = class as f32;
+        } else if header.flag() == 0 {
+            return Ok(None);
+        }
+        let header = Header {
+            label,
+            array: &[],
+            ..header
+        };
+        Ok(Some([&header.to_bytes(), body].concat()))
+    }
+}
+
+enum Ready<'a> {
+    /// Frames that are copied as they stand, and their checksum.
+    Framed(&'a [u8], u32),
+    Payload(Cow<'a, [u8]>),
+}
+
+/// Adds the records at `positions`, which exist, to `out`. Progress is in records.
+pub fn copy(
+    file: &RecordFile,
+    positions: &[u32],
+    changes: &Changes,
+    out: &mut Writer,
+    progress: Progress<'_>,
+) -> Result<()> {
+    const BATCH_BYTES: u64 = 2 << 20;
+    let keys = (!changes.renumber).then(|| file.keys()).transpose()?;
+    let mean_len = file.storage().len() / file.offsets().len().max(1) as u64;
+    let batches: Vec<_> = positions
+        .chunks((BATCH_BYTES / mean_len.max(1)).clamp(1, 4096) as usize)
+        .collect();
+    let prepare = |&position: &u32| {
+        let record = file.record(position as usize)?;
+        let payload = record.payload()?;
+        let changed = changes
+            .apply(&payload)
+            .map_err(|cause| Error::Invalid(record.damage(cause).to_string().into()))?;
+        let ready = match changed {
+            Some(changed) => Ready::Payload(changed.into()),
+            // How parts join depends on the file that they stand in.
+            None if record.frames().is_split() => Ready::Payload(payload),
+            None => {
+                let checksum = record.checksum().unwrap_or_else(|| checksum(&payload));
+                Ready::Framed(record.frames().stored(), checksum)
+            }
+        };
+        Ok((position as usize, ready, record.attachment()?))
+    };
+    let prepare_batch = |batch: usize| {
+        if !batches[batch].is_sorted() {
+            request(file, batches[batch], mean_len);
+        }
+        batches[batch]
+            .iter()
+            .map(prepare)
+            .collect::<Result<Vec<_>>>()
+    };
+    threads::map_in_order(batches.len(), prepare_batch, |batch| {
+        let batch = batch?;
+        for (position, ready, attachment) in &batch {
+            let key = keys.map(|keys| keys.get(*position));
+            match ready {
+                Ready::Framed(frames, checksum) => {
+                    out.write_framed(key, frames, *checksum, attachment)
+                }
+                Ready::Payload(payload) => out.write(key, payload, attachment),
+            }?;
+        }
+        file.storage().check()?;
+        progress(batch.len() as u64)
+    })
+}
+
+/// Has the disk fetch scattered records together, and without the read-ahead of a page fault.
+fn request(file: &RecordFile, positions: &[u32], mean_len: u64) {
+    for &position in positions {
+        let offset = file.offsets()[position as usize];
+        let next = file.offsets().get(position as usize + 1);
+        let gap = next.and_then(|next| next.checked_sub(offset));
+        let len = gap.filter(|&gap| gap <= 16 * mean_len).unwrap_or(mean_len);
+        file.storage().request(offset, len);
+    }
+}
+
+/// A key that two lines share, and the numbers of their files.
+pub fn repeated_key<'a>(files: &[&'a Keys]) -> Option<(Key<'a>, usize, usize)> {
+    let numbered = || {
+        files
+            .iter()
+            .enumerate()
+            .flat_map(|(number, keys)| keys.iter().map(move |key| (number, key)))
+    };
+    let all = super::naming::collect(numbered().map(|(_, key)| key));
+    let (later, first, key) = numbered().enumerate().find_map(|(place, (number, key))| {
+        Some((all.find(key).filter(|&later| later != place)?, number, key))
+    })?;
+    Some((key, first, numbered().nth(later)?.0))
+}

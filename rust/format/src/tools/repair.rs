@@ -1,0 +1,242 @@
+//! `recio repair`: copies every whole record of a damaged file.
+
+use std::ops::Range;
+use std::path::Path;
+
+use super::copy::Changes;
+use super::matching::{self, Lines};
+use super::naming::{self, Clue, KeySource};
+use super::survey::{Depth, Found, Loss, Piece, Survey};
+use super::verify::decode_record;
+use super::{Images, Progress, is_array_store};
+use crate::error::{Corruption, Error, Result};
+use crate::frame::{self, Frames};
+use crate::header::Header;
+use crate::image_set::has_property_file;
+use crate::keys::{Key, Keys};
+use crate::recx::Entry;
+use crate::writer::Writer;
+
+#[derive(Clone, Copy)]
+pub struct RepairOptions {
+    /// Whether to keep only records that the `.recx`, if there is one, vouches for.
+    pub checksums: bool,
+    /// Whether to drop images that cannot be decoded.
+    pub decode: bool,
+    /// Whether to drop unverified records that damage follows directly.
+    pub strict: bool,
+    /// Whether to make a face set a plain image set.
+    pub plain: bool,
+}
+
+#[derive(Default)]
+pub struct Repaired {
+    pub records: usize,
+    pub lost: Vec<(Range<u64>, String)>,
+    /// Keys that the side files list, and that no salvaged record has.
+    pub lost_keys: Keys,
+    /// The output's keys for unverified records that damage follows directly.
+    pub doubtful: Keys,
+    pub is_verified: bool,
+    /// `None` if the records were numbered anew.
+    pub keys: Option<KeySource>,
+    /// How many records got a new key, because theirs could not be known.
+    pub new_keys: usize,
+    /// Whether this is, or may be, a face set that no longer has all its records.
+    pub is_broken_face_set: bool,
+    pub unusable_side_files: Vec<Corruption>,
+}
+
+/// Progress is in bytes, and covers the file twice.
+pub fn repair(
+    path: &Path,
+    out: &mut Writer,
+    options: RepairOptions,
+    images: &dyn Images,
+    progress: Progress<'_>,
+) -> Result<Repaired> {
+    let mut survey = Survey::open(path, options.checksums)?;
+    if is_array_store(survey.bytes()) {
+        return Err(Error::invalid(
+            path,
+            "it holds named arrays, which cannot be salvaged record by record",
+        ));
+    }
+    let unusable = [survey.idx_damage.take(), survey.recx_damage.take()];
+    let mut done = Repaired {
+        is_verified: survey.recx().is_some(),
+        unusable_side_files: unusable.into_iter().flatten().collect(),
+        ..Repaired::default()
+    };
+    let has_images = survey.starts_with_images(images);
+    let (mut found, mut clues, mut lost) = (Vec::new(), Vec::new(), Vec::new());
+    let is_doubtful = |record: Found| {
+        !done.is_verified && !frame::may_start_record(&survey.bytes()[record.end as usize..])
+    };
+    let look = |record, payload: &[u8]| {
+        let is_cut = || Header::parse(payload).is_ok_and(|(_, body)| images.lacks_end(body));
+        let is_broken = || has_images && decode_record(payload, images).is_err();
+        match is_doubtful(record) {
+            true if options.strict => Err(Loss::Doubtful),
+            true if is_cut() || is_broken() => Err(Loss::Image),
+            false if options.decode && is_broken() => Err(Loss::Image),
+            _ => Ok(Clue::of(payload, images)),
+        }
+    };
+    survey.sweep(Depth::Salvage, progress, look, |piece| {
+        match piece {
+            Piece::Lost(range, loss) => lost.push((range, loss)),
+            Piece::Record(record, Err(loss)) => lost.push((record.offset..record.end, loss)),
+            Piece::Record(record, Ok(clue)) => {
+                found.push(record);
+                clues.push(clue);
+            }
+        }
+        Ok(())
+    })?;
+
+    let mut entries = Vec::new();
+    if let Some(recx) = survey.recx() {
+        let numbers = matching::entries(&survey, recx, &found);
+        let strays = found
+            .iter()
+            .zip(&numbers)
+            .filter(|(_, number)| number.is_none());
+        lost.extend(strays.map(|(record, _)| (record.offset..record.end, Loss::Checksum)));
+        let (mut is_kept, mut is_clue_kept) = (numbers.iter(), numbers.iter());
+        found.retain(|_| is_kept.next().is_some_and(Option::is_some));
+        clues.retain(|_| is_clue_kept.next().is_some_and(Option::is_some));
+        entries.extend(
+            numbers
+                .into_iter()
+                .flatten()
+                .filter_map(|number| recx.entry(number)),
+        );
+    }
+    if found.is_empty() {
+        let cause = match done.is_verified {
+            true => "no record matches its .recx. If that is outdated, use --no-checksums",
+            false => "it holds no whole record",
+        };
+        return Err(Corruption::new(path, cause).into());
+    }
+    let keys = name_records(&survey, &found, &clues, &entries, &mut done);
+
+    let changes = Changes {
+        first_label_only: options.plain,
+        ..Changes::default()
+    };
+    let (mut told, mut doubtful) = (0, Keys::default());
+    for (at, record) in found.iter().enumerate() {
+        if options.plain && clues[at].range_start.is_some() {
+            continue;
+        }
+        let key = if options.plain {
+            Key::Int(done.records as i64)
+        } else {
+            keys.get(at)
+        };
+        let damage = |cause: String| Corruption::new(path, cause).at(record.offset);
+        let stored = &survey.bytes()[record.offset as usize..];
+        let frames = Frames::parse(stored).map_err(|fault| damage(fault.to_string()))?;
+        // Damaged entry points are left for `recio index` to rebuild.
+        let points = entries
+            .get(at)
+            .and_then(|&entry| survey.recx()?.attachment(entry));
+        let points = points.unwrap_or_default();
+        let changed = options.plain.then(|| changes.apply(&frames.payload()));
+        match changed.transpose().map_err(damage)?.flatten() {
+            Some(payload) => out.write(Some(key), &payload, points)?,
+            None => out.write_framed(Some(key), frames.stored(), record.checksum, points)?,
+        }
+        if survey.recx().is_none() && !frame::may_start_record(&stored[frames.stored().len()..]) {
+            doubtful.push(key);
+        }
+        done.records += 1;
+        if record.end - told > 1 << 20 {
+            progress(record.end - std::mem::replace(&mut told, record.end))?;
+        }
+    }
+    survey.file.storage().check()?;
+    done.doubtful = doubtful;
+    done.lost = joined(lost);
+    done.keys = done.keys.filter(|_| !options.plain);
+    done.is_broken_face_set =
+        has_images && !options.plain && is_broken_face_set(&survey, &keys, &clues);
+    Ok(done)
+}
+
+/// A key of its own for each record.
+fn name_records(
+    survey: &Survey,
+    found: &[Found],
+    clues: &[Clue],
+    entries: &[Entry<'_>],
+    done: &mut Repaired,
+) -> Keys {
+    let lines = survey.idx.as_ref().map(Lines::new);
+    let (mut known, listed): (Vec<_>, Vec<_>);
+    if let Some(all) = survey.recx().and_then(|recx| recx.checked_entries()) {
+        let key = |entry: &Entry<'_>| lines.as_ref()?.key_at(entry.offset);
+        known = entries
+            .iter()
+            .map(|entry| entry.key.or_else(|| key(entry)))
+            .collect();
+        listed = all
+            .filter_map(|entry| entry.key.or_else(|| key(&entry)))
+            .collect();
+        done.keys = Some(KeySource::Recx);
+    } else if let Some((idx, lines)) = survey.idx.as_ref().zip(lines) {
+        (known, listed) = (lines.keys(idx, found, clues), idx.keys.iter().collect());
+        done.keys = Some(KeySource::Idx);
+    } else {
+        let (keys, source) = naming::from_clues(clues);
+        done.keys = Some(source);
+        return keys;
+    }
+    // A repeated key stays with its later record, which is the one that it reads as.
+    let named = naming::collect(known.iter().flatten().copied());
+    for (place, key) in known.iter_mut().filter(|key| key.is_some()).enumerate() {
+        key.take_if(|key| named.find(*key) != Some(place));
+    }
+    done.lost_keys = naming::collect(
+        listed
+            .iter()
+            .copied()
+            .filter(|&key| named.find(key).is_none()),
+    );
+    done.new_keys = known.iter().filter(|key| key.is_none()).count();
+    naming::fill_gaps(known.into_iter(), listed.into_iter())
+}
+
+/// Whether key 0's ranges no longer hold, or key 0 is gone from what has a face set's other marks.
+fn is_broken_face_set(survey: &Survey, keys: &Keys, clues: &[Clue]) -> bool {
+    let images = clues
+        .iter()
+        .filter(|clue| clue.range_start.is_none())
+        .count();
+    match keys.find(Key::Int(0)).map(|at| clues[at].range_start) {
+        Some(Some(first_person)) => first_person != (images + 1) as f32,
+        Some(None) if !has_property_file(&survey.file) => false,
+        _ => {
+            images < clues.len()
+                || has_property_file(&survey.file)
+                || clues.iter().all(|clue| clue.has_two_labels)
+        }
+    }
+}
+
+/// Ranges that touch become one, with the cause of the first.
+fn joined(mut lost: Vec<(Range<u64>, Loss)>) -> Vec<(Range<u64>, String)> {
+    lost.sort_by_key(|(range, _)| range.start);
+    lost.dedup_by(|(next, _), (range, _)| {
+        let touches = range.end == next.start;
+        if touches {
+            range.end = next.end;
+        }
+        touches
+    });
+    lost.into_iter()
+        .map(|(range, loss)| (range, loss.describe()))
+        .collect()
+}
