@@ -3,6 +3,7 @@
 Arguments: the gigabytes of data, and which of verify, merge, index and info to run.
 """
 
+import compileall
 import itertools
 import os
 import random
@@ -115,6 +116,10 @@ def info(_):
 
 
 def main():
+    import recio
+
+    # As an installer does.
+    compileall.compile_dir(recio.__path__[0], quiet=1)
     gigabytes = float(sys.argv[1]) if sys.argv[1:] else 4.0
     jobs = [
         job

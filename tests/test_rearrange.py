@@ -113,7 +113,14 @@ def test_a_key_list_as_people_save_it(tmp_path, rec, text):
 
 @pytest.mark.parametrize(
     ("text", "line"),
-    [("0\n7\n", 2), ("0\n\n0\n", 3), ("0\nx\n", 2), ("0,1\n", 1), ("0\n1,000\n", 2)],
+    [
+        ("0\n7\n", 2),
+        ("0\n\n0\n", 3),
+        ("0\nx\n", 2),
+        ("0,1\n", 1),
+        ("label,key\n1,0\n0,1\n", 1),
+        ("0\n1,000\n", 2),
+    ],
 )
 def test_a_broken_key_list_names_its_line(tmp_path, rec, text, line):
     (tmp_path / "keys").write_text(text)

@@ -89,12 +89,12 @@ def test_without_checksums_the_untouched_records_return(tmp_path, rec, kind, sid
         assert {records[n] for n in untouched} <= set(saved.values())
         assert "payloads are unverified" in result.notes[0]
         changed = {key: record for key, record in saved.items() if record not in records}
-        # Only the record in which the damage began can be wrong, and it has its true length.
-        first = min(set(range(30)) - untouched, default=None)
-        assert [len(record) for record in changed.values()] in (
-            [],
-            [first is not None and len(records[first])],
-        )
+        # Only the record in which the damage began can be wrong. Its length is right, or it is named.
+        assert len(changed) <= 1
+        for key, record in changed.items():
+            assert key in result.doubtful or len(record) == len(
+                records[min(set(range(30)) - untouched)]
+            )
         if not sides:
             assert all(
                 records[key] == saved[key] for key in saved if key < 30 and key not in changed
@@ -110,6 +110,11 @@ def test_parts_of_two_records_are_never_joined(rec, out):
     without(rec, "recx", "idx").write_bytes(data[:24] + bytes(24) + data[48:])
     assert [lost[:2] for lost in repair(rec, out, force=True).lost] == [(12, 60)]
     assert list(recio.Reader(out)) == [b"zero", b"last"]
+
+
+def test_a_first_part_that_lost_its_flag_is_no_record(rec, out):
+    flip(write(rec, [b"AAAA" + MAGIC + b"aaaa", b"last"], checksums=False), 7, 5)
+    assert repair(rec, out).lost_keys == [0]
 
 
 def test_a_record_that_touches_damage_is_doubtful(rec, out):

@@ -8,6 +8,7 @@ from recio.tools._lists import MAX_TITLE_LINES, THOUSANDS, WHOLE_NUMBER, content
 from recio.tools._source import Source
 
 _PADDING = " \t\n,;|\xa0"
+_KEY_COLUMNS = {"key", "keys", "id", "idx", "index"}
 _FIRST_CELL = re.compile(r'"((?:[^"]|"")*)"|[^\t,;|]*')
 
 
@@ -29,6 +30,9 @@ def read_key_list(path: StrPath, source: Source, notes: list[str]) -> list[int]:
         key, position, has_columns = _find(line, source)
         is_title = position is None and not chosen.positions and not re.match(r"[-+]?[0-9]", key)
         if is_title and len(titles) < MAX_TITLE_LINES:
+            names = [name.strip(' "').lower() for name in re.split(r"[\t,;|]", line)]
+            if names[0] not in _KEY_COLUMNS and _KEY_COLUMNS.intersection(names):
+                raise ValueError(f"{path}, line {number}: the keys must be the first column")
             titles.append(f"line {number}, {line[:60]!r}")
             continue
         first_line.setdefault(has_columns, (number, line))

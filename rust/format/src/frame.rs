@@ -48,6 +48,10 @@ pub fn may_start_record(bytes: &[u8]) -> bool {
     }
 }
 
+pub fn starts_later_part(bytes: &[u8]) -> bool {
+    matches!(parse_header(bytes), Some((MIDDLE | LAST, _)))
+}
+
 /// Hands the frames of `payload`, which is under [`RECORD_LIMIT`], to `emit` piece by piece.
 #[inline]
 pub fn encode<E>(

@@ -55,6 +55,21 @@ impl Sink {
         self.spill(bytes)
     }
 
+    /// Says that `len` more bytes will come. A file system finds room for many at once far faster.
+    pub(crate) fn reserve(&self, len: usize) {
+        #[cfg(target_os = "linux")]
+        if len >= CHUNK {
+            let (descriptor, mode) = (
+                std::os::fd::AsRawFd::as_raw_fd(&self.file),
+                libc::FALLOC_FL_KEEP_SIZE,
+            );
+            // SAFETY: the descriptor is open. A failure shows again in the write.
+            unsafe { libc::fallocate(descriptor, mode, self.position() as _, len as _) };
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = len;
+    }
+
     /// Frames `payload`. A refused record leaves the sink as it was.
     #[inline]
     pub fn put_record(&mut self, payload: &[u8]) -> Result<()> {

@@ -103,6 +103,7 @@ impl Writer {
     pub fn write(&mut self, key: Option<Key<'_>>, payload: &[u8], attachment: &[u8]) -> Result<()> {
         self.add(
             key,
+            self.tell(),
             || checksum(payload),
             attachment,
             |rec| rec.put_record(payload),
@@ -113,6 +114,7 @@ impl Writer {
     fn add(
         &mut self,
         key: Option<Key<'_>>,
+        offset: u64,
         checksum: impl FnOnce() -> u32,
         attachment: &[u8],
         put: impl FnOnce(&mut Sink) -> Result<()>,
@@ -120,7 +122,6 @@ impl Writer {
         let key = self
             .new_key(key)
             .map_err(|cause| Error::invalid(self.path(), cause))?;
-        let offset = self.tell();
         put(&mut self.rec)?;
         if let Some(recx) = &mut self.recx {
             recx.push(offset, Some(key), checksum(), attachment)?;
@@ -130,20 +131,23 @@ impl Writer {
         Ok(())
     }
 
-    /// Adds a record that is framed already, and whose payload has this checksum.
-    pub(crate) fn write_framed(
+    /// Adds records that stand framed, one after the other, in `frames`. After any failure, the
+    /// writer must be dropped.
+    pub(crate) fn write_framed<'a>(
         &mut self,
-        key: Option<Key<'_>>,
         frames: &[u8],
-        checksum: u32,
-        attachment: &[u8],
+        records: impl IntoIterator<Item = Framed<'a>>,
     ) -> Result<()> {
-        self.add(
-            key,
-            || checksum,
-            attachment,
-            |rec| rec.check().and_then(|()| rec.put(frames)),
-        )
+        let mut offset = self.tell();
+        for record in records {
+            let checksum = || record.checksum;
+            self.add(record.key, offset, checksum, record.attachment, |rec| {
+                rec.check()
+            })?;
+            offset += record.stored_len;
+        }
+        self.rec.reserve(frames.len());
+        self.rec.put(frames)
     }
 
     #[inline]
@@ -188,6 +192,14 @@ impl Writer {
         stage_idx(&self.publication, &self.index)?;
         Ok(Sealed(self.publication, self.change))
     }
+}
+
+pub(crate) struct Framed<'a> {
+    pub key: Option<Key<'a>>,
+    pub stored_len: u64,
+    /// Of the payload.
+    pub checksum: u32,
+    pub attachment: &'a [u8],
 }
 
 /// A whole dataset that is not yet published. Dropping it leaves the old one as it was.

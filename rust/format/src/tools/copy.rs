@@ -1,13 +1,14 @@
 //! Copies records from one dataset to another, with their checksums and entry points.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::Progress;
 use crate::error::{Error, Result};
 use crate::header::Header;
 use crate::keys::{Key, Keys};
 use crate::record_file::RecordFile;
-use crate::writer::Writer;
+use crate::writer::{Framed, Writer};
 use crate::{checksum, threads};
 
 /// What happens to records on their way. Image bytes never change.
@@ -59,10 +60,14 @@ impl Changes {
     }
 }
 
-enum Ready<'a> {
-    /// Frames that are copied as they stand, and their checksum.
-    Framed(&'a [u8], u32),
-    Payload(Cow<'a, [u8]>),
+/// A checked record.
+struct Ready<'a> {
+    key: Option<Key<'a>>,
+    stored: Range<u64>,
+    checksum: u32,
+    attachment: Vec<u8>,
+    /// If the frames cannot be copied as they stand.
+    payload: Option<Cow<'a, [u8]>>,
 }
 
 /// Adds the records at `positions`, which exist, to `out`. Progress is in records.
@@ -73,7 +78,7 @@ pub fn copy(
     out: &mut Writer,
     progress: Progress<'_>,
 ) -> Result<()> {
-    const BATCH_BYTES: u64 = 2 << 20;
+    const BATCH_BYTES: u64 = 8 << 20;
     let keys = (!changes.renumber).then(|| file.keys()).transpose()?;
     let mean_len = file.storage().len() / file.offsets().len().max(1) as u64;
     let batches: Vec<_> = positions
@@ -85,16 +90,16 @@ pub fn copy(
         let changed = changes
             .apply(&payload)
             .map_err(|cause| Error::Invalid(record.damage(cause).to_string().into()))?;
-        let ready = match changed {
-            Some(changed) => Ready::Payload(changed.into()),
+        Ok(Ready {
+            key: keys.map(|keys| keys.get(position as usize)),
+            stored: record.offset()..record.end(),
+            checksum: record.checksum().unwrap_or_else(|| checksum(&payload)),
+            attachment: record.attachment()?,
             // How parts join depends on the file that they stand in.
-            None if record.frames().is_split() => Ready::Payload(payload),
-            None => {
-                let checksum = record.checksum().unwrap_or_else(|| checksum(&payload));
-                Ready::Framed(record.frames().stored(), checksum)
-            }
-        };
-        Ok((position as usize, ready, record.attachment()?))
+            payload: changed
+                .map(Cow::from)
+                .or(record.frames().is_split().then_some(payload)),
+        })
     };
     let prepare_batch = |batch: usize| {
         if !batches[batch].is_sorted() {
@@ -107,18 +112,34 @@ pub fn copy(
     };
     threads::map_in_order(batches.len(), prepare_batch, |batch| {
         let batch = batch?;
-        for (position, ready, attachment) in &batch {
-            let key = keys.map(|keys| keys.get(*position));
-            match ready {
-                Ready::Framed(frames, checksum) => {
-                    out.write_framed(key, frames, *checksum, attachment)
-                }
-                Ready::Payload(payload) => out.write(key, payload, attachment),
-            }?;
+        let are_adjacent = |a: &Ready<'_>, b: &Ready<'_>| {
+            a.stored.end == b.stored.start && a.payload.is_none() && b.payload.is_none()
+        };
+        for run in batch.chunk_by(are_adjacent) {
+            write_run(file, run, out)?;
         }
         file.storage().check()?;
         progress(batch.len() as u64)
     })
+}
+
+/// Records that are neighbours in the source go out in one piece, with no copy on the way.
+fn write_run(file: &RecordFile, run: &[Ready<'_>], out: &mut Writer) -> Result<()> {
+    let (first, last) = (&run[0], &run[run.len() - 1]);
+    if let Some(payload) = &first.payload {
+        return out.write(first.key, payload, &first.attachment);
+    }
+    let frames = file.storage().bytes_from(first.stored.start);
+    let records = run.iter().map(|record| Framed {
+        key: record.key,
+        stored_len: record.stored.end - record.stored.start,
+        checksum: record.checksum,
+        attachment: &record.attachment,
+    });
+    out.write_framed(
+        &frames[..(last.stored.end - first.stored.start) as usize],
+        records,
+    )
 }
 
 /// Has the disk fetch scattered records together, and without the read-ahead of a page fault.

@@ -111,6 +111,10 @@ impl<'a> Lines<'a> {
                 (is_following, may_search) = (false, true);
             }
             let line = match is_following && self.fits(next, record) {
+                // A neighbour of the same length may have moved into this record's place.
+                true if !self.fit(next, run(&found[at..found.len().min(at + 2)])) => {
+                    self.only_place(next, &found[at..]).or(Some(next))
+                }
                 true => Some(next),
                 false if may_search => self.only_place(next, &found[at..]),
                 false => None,
@@ -159,15 +163,16 @@ impl<'a> Lines<'a> {
         }
     }
 
+    fn fit(&self, line: usize, run: &[Found]) -> bool {
+        (line..)
+            .zip(run)
+            .all(|(line, record)| self.fits(line, record))
+    }
+
     /// The one line from `first` on whose gaps are the lengths of the run that starts `rest`.
     fn only_place(&self, first: usize, rest: &[Found]) -> Option<usize> {
         let (run, last) = (run(rest), self.0.len().checked_sub(rest.len())?);
-        let fits = |&line: &usize| {
-            (line..)
-                .zip(run)
-                .all(|(line, record)| self.fits(line, record))
-        };
-        let mut places = (first..=last).filter(fits);
+        let mut places = (first..=last).filter(|&line| self.fit(line, run));
         places.next().filter(|_| places.next().is_none())
     }
 }

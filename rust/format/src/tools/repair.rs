@@ -15,7 +15,7 @@ use crate::header::Header;
 use crate::image_set::has_property_file;
 use crate::keys::{Key, Keys};
 use crate::recx::Entry;
-use crate::writer::Writer;
+use crate::writer::{Framed, Writer};
 
 #[derive(Clone, Copy)]
 pub struct RepairOptions {
@@ -147,7 +147,15 @@ pub fn repair(
         let changed = options.plain.then(|| changes.apply(&frames.payload()));
         match changed.transpose().map_err(damage)?.flatten() {
             Some(payload) => out.write(Some(key), &payload, points)?,
-            None => out.write_framed(Some(key), frames.stored(), record.checksum, points)?,
+            None => {
+                let framed = Framed {
+                    key: Some(key),
+                    stored_len: frames.stored().len() as u64,
+                    checksum: record.checksum,
+                    attachment: points,
+                };
+                out.write_framed(frames.stored(), [framed])?;
+            }
         }
         if survey.recx().is_none() && !frame::may_start_record(&stored[frames.stored().len()..]) {
             doubtful.push(key);

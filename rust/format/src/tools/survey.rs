@@ -206,10 +206,6 @@ impl Survey {
         let record = || {
             let frames = Frames::parse(&bytes[at..]).map_err(Loss::Frames)?;
             let (payload, end) = (frames.payload(), at + frames.stored().len());
-            let is_followed = frame::may_start_record(&bytes[end..]);
-            if !is_followed && !frames.is_padded_with_zeros() {
-                return Err(Loss::WrongLength);
-            }
             let found = Found {
                 offset: at as u64,
                 end: end as u64,
@@ -219,6 +215,11 @@ impl Survey {
                     checksum(&payload)
                 },
             };
+            // After the checksum, which has brought these bytes into the cache.
+            let is_followed = frame::may_start_record(&bytes[end..]);
+            if !is_followed && !frames.is_padded_with_zeros() {
+                return Err(Loss::WrongLength);
+            }
             let is_unchanged = || self.unchanged_entry(found).is_some();
             if depth == Depth::Salvage && self.recx().is_some() {
                 if !is_unchanged() && self.entries_with(found.checksum).is_empty() {
@@ -241,7 +242,7 @@ impl Survey {
     }
 }
 
-/// Whether the frames at `record` run over a later record, or end where zeros cut their length.
+/// Whether the frames at `record` run over a later record, or end before their own does.
 fn has_wrong_length(bytes: &[u8], record: Range<usize>, is_followed: bool) -> bool {
     let mut zeros = bytes[record.start + HEADER_LEN..].iter();
     if !is_followed
@@ -250,6 +251,10 @@ fn has_wrong_length(bytes: &[u8], record: Range<usize>, is_followed: bool) -> bo
             .take(record.len() - HEADER_LEN + 4)
             .all(|&byte| byte == 0)
     {
+        return true;
+    }
+    // With its flag lost, the first part of a record looks whole.
+    if frame::starts_later_part(&bytes[record.end..]) && bytes[record.start + 4].is_multiple_of(4) {
         return true;
     }
     let inside = &bytes[record.start + 1..bytes.len().min(record.end + 3)];
