@@ -13,10 +13,10 @@ import sys
 import time
 from pathlib import Path
 
-from harness import isolated, scratch, seconds, table
+from harness import isolated, scratch, seconds, table, touch_memory
 
 RECIO = Path(sys.executable).parent / "recio"
-ROUNDS = 3
+ROUNDS = 5
 
 
 def write(path, size, gigabytes, **options):
@@ -31,7 +31,7 @@ def write(path, size, gigabytes, **options):
         out.write_many(recio.pack((0, key % 1000, key, 0), next(pool)) for key in keys)
 
 
-def race(folder, commands, remove=()):
+def race(folder, commands, remove=(), written=0):
     """The median seconds of each shell command, run in turn."""
 
     def clean():
@@ -39,6 +39,8 @@ def race(folder, commands, remove=()):
             for path in Path(folder).glob(pattern):
                 path.unlink()
         os.sync()
+        if written:
+            touch_memory(written * 5 // 4)
 
     def run(command):
         subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True)
@@ -62,7 +64,7 @@ def merge(gigabytes):
         with scratch() as folder:
             for name in "ab":
                 write(f"{folder}/{name}.rec", size, gigabytes / 2)
-            took = race(folder, commands, ["out.*"])
+            took = race(folder, commands, ["out.*"], int(gigabytes * 1e9))
         yield f"merge, {size:,} B records", took[0], "cat, then sync", took[1]
         yield f"merge --no-sync, {size:,} B records", took[2], "cat", took[3]
 

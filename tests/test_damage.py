@@ -63,7 +63,7 @@ def test_an_idx_cut_at_any_byte(rec):
             reader = recio.Reader(rec)
             assert list(reader) == [records[key] for key in reader.keys]
         except recio.CorruptionError:
-            assert text[size - 1] != "\n"
+            assert not text[:size].endswith("\n")
             assert size < len(text) - 1
 
 

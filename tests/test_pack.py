@@ -213,3 +213,10 @@ def test_the_main_job(folder, rec, real):
     ]
     assert len(paths) == (200 if real else 10)
     assert sorted(seen) == [(key, cv2.imread(str(source / p)).sum()) for key, p in enumerate(paths)]
+
+
+@pytest.mark.parametrize("names", [("\u00e9", "e\u0301"), ("e\u0301", "\u00e9")])
+def test_an_accent_is_found_in_either_spelling(tmp_path, rec, names):
+    listed = f"0\t0\ta\\{names[1]}.jpg\n".encode()
+    make_files(tmp_path, {f"a/{names[0]}.jpg": encoded(picture()), "b.lst": listed})
+    assert recio.tools.pack(tmp_path / "b.lst", rec).records == 1

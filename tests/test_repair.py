@@ -52,7 +52,7 @@ def random_records(random, count=30):
 
 
 KINDS = ["truncate", "cut", "zero", "junk"]
-ROUNDS = int(__import__("os").environ.get("R", 40))
+ROUNDS = 60
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -89,7 +89,7 @@ def test_without_checksums_the_untouched_records_return(tmp_path, rec, kind, sid
         assert {records[n] for n in untouched} <= set(saved.values())
         assert "payloads are unverified" in result.notes[0]
         changed = {key: record for key, record in saved.items() if record not in records}
-        # Only the record in which the damage began can be wrong. Its length is right, or it is named.
+        # Only the record in which the damage began can be wrong. It is named, or has its length.
         assert len(changed) <= 1
         for key, record in changed.items():
             assert key in result.doubtful or len(record) == len(
@@ -164,6 +164,17 @@ def test_a_truncated_face_set(tmp_path, rec, out):
     assert verify(out, decode=True)
 
 
+@pytest.mark.parametrize("lost", [10, 130, 400])
+def test_a_face_set_that_lost_anything_is_pointed_out(rec, out, lost):
+    without(face_set(rec, pairs=False), "idx", "recx").write_bytes(rec.read_bytes()[:-lost])
+    assert "--plain" in repair(rec, out).notes[-1]
+
+
+def test_only_faces_are_made_plain(rec, out):
+    with pytest.raises(recio.CorruptionError, match="3 labels"):
+        repair(write(rec, [image_record([1, 2, 3], 0)]), out, plain=True)
+
+
 def test_a_whole_face_set_stays_as_it_is(rec, out):
     assert repair(face_set(rec), out).notes == []
     assert by_key(out) == by_key(rec)
@@ -188,3 +199,9 @@ def test_unusable_side_files(rec, out):
     assert repair(rec, out, checksums=False).records == 1
     flip(rec.with_suffix(".recx"), 45)
     assert "a.recx could not be used" in repair(rec, out, force=True).notes[0]
+
+
+def test_a_long_run_of_zeros(rec, out):
+    for size in range((4 << 20) - 3, (4 << 20) + 2):
+        rec.write_bytes(framed(b"zero") + bytes(size) + framed(b"last"))
+        assert [lost[:2] for lost in repair(rec, out, force=True).lost] == [(12, 12 + size)]

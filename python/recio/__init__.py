@@ -1,8 +1,8 @@
 """MXNet's RecordIO format, without MXNet."""
 
 from recio import tools
-from recio._core import Writer, __version__
 from recio._boxes import Boxes, unpack_boxes
+from recio._core import Writer, __version__
 from recio._dataset import ImageDataset
 from recio._errors import CorruptionError
 from recio._headers import IRHeader, pack, pack_img, unpack, unpack_img

@@ -1,6 +1,7 @@
 """What every command does around its job: one-line errors, exit statuses and safe output."""
 
 import contextlib
+import io
 import os
 import re
 import sys
@@ -33,6 +34,8 @@ def report_packing(program: str, result: PackResult) -> None:
 def run(program: str, job: Callable[[], int | None]) -> int:
     """The exit status of `job`."""
     _allow_more_open_files()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = job() or 0
         sys.stdout.flush()

@@ -64,7 +64,14 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
     seen = source.summary(positions if full else spread(positions, _SAMPLE), progress)
     is_exact = seen["records"] == len(positions)
     found = source.classes_in(seen)
-    stated = len(source.names) if source.names else max(len(source.extras) - 1, 0) * (not damage)
+    stated = len(source.names or ())
+    if (
+        not is_exact
+        and source.extras
+        and source.file.has_keys()
+        and source.file.find(0) is not None
+    ):
+        stated = stated or len(source.extras) - 1
     classes = stated or (None if found is None else len(found))
     sides = [*_core.side_files(path), Path(path).with_name("property")]
     notes = []

@@ -51,7 +51,8 @@ def read_list(path: StrPath) -> list[Item]:
             if len(titles) > MAX_TITLE_LINES:
                 break
     if not items:
-        raise ValueError(titles[0] if titles else f"{path}: the list is empty")
+        # The first line may well be a title, and then the second shows the cause.
+        raise ValueError(titles[:2][-1] if titles else f"{path}: the list is empty")
     return items
 
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Self
 
 from recio import _core
+from recio._core import Writer
 from recio._types import StrPath
-from recio._writer import Writer
 from recio.tools._pack import CLASSES, check_name, check_outputs, format_classes, is_input
 
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import unicodedata
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -126,10 +127,19 @@ def _stage_side_files(writer: Writer, output: Output, stored: Sequence[Item]) ->
             writer._write_side_file(extension, content)
 
 
+def _locate(root: str, name: str) -> str:
+    """A list from Windows has backslashes, and one from macOS spells accents another way."""
+    path = os.path.join(root, name)
+    if (name.isascii() and "\\" not in name) or os.path.exists(path):
+        return path
+    name = name.replace("\\", "/")
+    spellings = [name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+    paths = [os.path.join(root, spelling) for spelling in spellings]
+    return next(filter(os.path.exists, paths), paths[0])
+
+
 def _load(root: str, recipe: Recipe, item: Item) -> tuple[bytes, bytes, bool] | BadFile:
-    path = os.path.join(root, item.path)
-    if "\\" in path and not os.path.exists(path):
-        path = os.path.join(root, item.path.replace("\\", "/"))
+    path = _locate(root, item.path)
     try:
         # Checked first, because opening a named pipe would block.
         file_status = os.stat(path)

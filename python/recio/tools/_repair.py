@@ -76,7 +76,7 @@ def _notes(done: dict[str, Any]) -> list[str]:
         notes.append(f"{done['new_keys']} records got new keys, since theirs could not be told")
     if done["is_broken_face_set"]:
         notes.append(
-            "this looks like a face set that has lost records. --plain makes it an image set with "
-            "one label an image, and keys from 0, which any training script reads"
+            "if this is a face set, it has lost records that training scripts expect. --plain "
+            "makes it an image set with one label an image, and keys from 0"
         )
     return notes

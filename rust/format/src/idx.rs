@@ -73,6 +73,16 @@ pub fn parse(text: &[u8]) -> Result<Index, String> {
         match any_line(line, separator) {
             Line::Record(key, offset) => index.push(key, offset),
             Line::Blank => {}
+            Line::Words
+                if line
+                    .trim_start_matches('"')
+                    .to_lowercase()
+                    .starts_with("offset") =>
+            {
+                return Err(format!(
+                    "line {number} puts the offsets first, and the keys belong there"
+                ));
+            }
             Line::Words if index.offsets.is_empty() && titles.len() < MAX_TITLE_LINES => {
                 titles.push((number, line));
             }

@@ -69,6 +69,10 @@ impl RecordFile {
         };
         let parsed = idx::parse(text.bytes_from(0)).and_then(|index| {
             let rec = self.rec.bytes_from(0);
+            if index.offsets.is_empty() && !rec.is_empty() && matches!(source, IndexSource::Beside)
+            {
+                return Err("line 1 is missing, so it lists none of the records".into());
+            }
             // A `.recx` would catch the wrong record by its key.
             if self.recx.is_none() && idx::may_be_cut(text.bytes_from(0), &index, rec) {
                 return Err(

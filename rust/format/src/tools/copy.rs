@@ -32,6 +32,9 @@ impl Changes {
             return Ok(None);
         }
         let (header, body) = Header::parse(payload).map_err(|short| short.to_string())?;
+        if self.first_label_only && header.flag() > 2 {
+            return Err(format!("it has {} labels, so it is no face", header.flag()));
+        }
         let mut label = header.labels().next().unwrap_or(header.label);
         if is_relabelled {
             let is_one = header.flag() <= 1 || self.first_label_only;

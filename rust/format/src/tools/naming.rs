@@ -19,8 +19,8 @@ pub enum KeySource {
 #[derive(Clone, Copy)]
 pub(super) struct Clue {
     pub id: Option<i64>,
-    /// The first key of the range, in a face set's key 0 or identity record.
-    pub range_start: Option<f32>,
+    /// The first key and the end of the range, in a face set's key 0 or identity record.
+    pub range: Option<(f32, f32)>,
     pub has_two_labels: bool,
 }
 
@@ -39,7 +39,7 @@ impl Clue {
         let range = parsed.filter(|(header, body)| is_face_range(header, body));
         Self {
             id: header.and_then(|(header, _)| header.id.try_into().ok()),
-            range_start: range.and_then(|(header, _)| header.labels().next()),
+            range: range.and_then(|(header, _)| header.labels().next().zip(header.labels().nth(1))),
             has_two_labels: header.is_some_and(|(header, _)| header.flag() == 2),
         }
     }
@@ -65,11 +65,11 @@ pub(super) fn from_clues(clues: &[Clue]) -> (Keys, KeySource) {
     if let Some(ids) = unique_ids(clues) {
         return (ids, KeySource::Ids);
     }
-    let images = clues
-        .iter()
-        .filter(|clue| clue.range_start.is_none())
-        .count() as i64;
-    let is_key_0 = |clue: &Clue| clue.range_start == Some((images + 1) as f32);
+    let images = clues.iter().filter(|clue| clue.range.is_none()).count() as i64;
+    let is_key_0 = |clue: &Clue| {
+        clue.range
+            .is_some_and(|range| range.0 == (images + 1) as f32)
+    };
     let Some(key_0) = clues.iter().rposition(is_key_0).filter(|_| images > 0) else {
         let positions = (0..clues.len() as i64).map(Key::Int);
         return (collect(positions), KeySource::Positions);
@@ -79,7 +79,7 @@ pub(super) fn from_clues(clues: &[Clue]) -> (Keys, KeySource) {
         if position == key_0 {
             return Key::Int(0);
         }
-        let last = &mut last[usize::from(clue.range_start.is_some())];
+        let last = &mut last[usize::from(clue.range.is_some())];
         *last += 1;
         Key::Int(*last)
     });

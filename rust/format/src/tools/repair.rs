@@ -128,7 +128,7 @@ pub fn repair(
     };
     let (mut told, mut doubtful) = (0, Keys::default());
     for (at, record) in found.iter().enumerate() {
-        if options.plain && clues[at].range_start.is_some() {
+        if options.plain && clues[at].range.is_some() {
             continue;
         }
         let key = if options.plain {
@@ -169,8 +169,9 @@ pub fn repair(
     done.doubtful = doubtful;
     done.lost = joined(lost);
     done.keys = done.keys.filter(|_| !options.plain);
-    done.is_broken_face_set =
-        has_images && !options.plain && is_broken_face_set(&survey, &keys, &clues);
+    done.is_broken_face_set = has_images
+        && !options.plain
+        && is_broken_face_set(&survey, &keys, &clues, !done.lost.is_empty());
     Ok(done)
 }
 
@@ -218,17 +219,16 @@ fn name_records(
 }
 
 /// Whether key 0's ranges no longer hold, or key 0 is gone from what has a face set's other marks.
-fn is_broken_face_set(survey: &Survey, keys: &Keys, clues: &[Clue]) -> bool {
-    let images = clues
-        .iter()
-        .filter(|clue| clue.range_start.is_none())
-        .count();
-    match keys.find(Key::Int(0)).map(|at| clues[at].range_start) {
-        Some(Some(first_person)) => first_person != (images + 1) as f32,
+fn is_broken_face_set(survey: &Survey, keys: &Keys, clues: &[Clue], has_lost: bool) -> bool {
+    let images = clues.iter().filter(|clue| clue.range.is_none()).count();
+    match keys.find(Key::Int(0)).map(|at| clues[at].range) {
+        Some(Some(people)) => people != ((images + 1) as f32, clues.len() as f32),
         Some(None) if !has_property_file(&survey.file) => false,
         _ => {
             images < clues.len()
                 || has_property_file(&survey.file)
+                // Key 0 is stored after the images, so a cut takes it first.
+                || (has_lost && keys.get(0) == Key::Int(1))
                 || clues.iter().all(|clue| clue.has_two_labels)
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use super::Progress;
-use crate::error::{Corruption, Error, Result, optional};
+use crate::error::{Corruption, Error, Result};
 use crate::files::{IDX, RECX, beside};
 use crate::frame::{self, Fault, Frames, HEADER_LEN};
 use crate::header::Header;
@@ -13,6 +13,9 @@ use crate::idx::Index;
 use crate::record_file::{IndexSource, RecordFile};
 use crate::recx::{Entry, Recx};
 use crate::{checksum, publish, threads};
+
+/// The most that one step searches, too, so that a long run of zeros can be interrupted.
+const LARGEST_CHUNK: usize = 4 << 20;
 
 /// A dataset, with whichever of its side files can be used.
 pub(super) struct Survey {
@@ -97,9 +100,9 @@ impl Survey {
                 _ => Ok(file),
             });
             let file = tolerate(checked, &mut recx_damage)?.map_or_else(|| open(false), Ok)?;
-            let idx = optional(file.load_index(IndexSource::File(&beside(path, IDX))));
+            let idx = (beside(path, IDX).exists()).then(|| file.load_index(IndexSource::Beside));
             Ok(Self {
-                idx: tolerate(idx, &mut idx_damage)?.flatten(),
+                idx: tolerate(idx.transpose(), &mut idx_damage)?.flatten(),
                 file,
                 idx_damage,
                 recx_damage,
@@ -157,7 +160,7 @@ impl Survey {
         mut take: impl FnMut(Piece<T>) -> Result<()>,
     ) -> Result<()> {
         let len = self.bytes().len();
-        let size = (len / 64).clamp(1 << 10, 4 << 20);
+        let size = (len / 64).clamp(1 << 10, LARGEST_CHUNK);
         let chunk = |number: usize| number * size..len.min((number + 1) * size);
         let guess = |number| {
             let (bytes, chunk, mut pieces) = (self.bytes(), chunk(number), Vec::new());
@@ -235,8 +238,9 @@ impl Survey {
         };
         record().unwrap_or_else(|loss| {
             // Inserted or removed bytes leave later records at any alignment.
-            let next = frame::magic_words(&bytes[at + 1..]).next();
-            let end = next.map_or(bytes.len(), |next| at + 1 + next);
+            let limit = bytes.len().min(at + LARGEST_CHUNK);
+            let next = frame::magic_words(&bytes[at + 1..bytes.len().min(limit + 3)]).next();
+            let end = next.map_or(limit, |next| at + 1 + next);
             Piece::Lost(at as u64..end as u64, loss)
         })
     }
