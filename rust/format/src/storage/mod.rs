@@ -76,6 +76,12 @@ impl Storage {
         &self.map[offset.min(self.len()) as usize..]
     }
 
+    /// For a pass over the whole file: a cold one is then read, and mapped, in huge pages.
+    pub fn expect_one_pass(&self) {
+        #[cfg(target_os = "linux")]
+        let _ = self.map.advise(memmap2::Advice::HugePage);
+    }
+
     /// Has the system start to read these bytes from the disk, and no others.
     pub fn request(&self, offset: u64, len: u64) {
         let len = len.min(self.len().saturating_sub(offset));

@@ -87,6 +87,9 @@ pub fn copy(
     let batches: Vec<_> = positions
         .chunks((BATCH_BYTES / mean_len.max(1)).clamp(1, 4096) as usize)
         .collect();
+    if positions.len() * 2 >= file.offsets().len() && positions.is_sorted() {
+        file.storage().expect_one_pass();
+    }
     let prepare = |&position: &u32| {
         let record = file.record(position as usize)?;
         let payload = record.payload()?;

@@ -159,6 +159,7 @@ impl Survey {
         look: impl Fn(Found, &[u8]) -> T + Sync,
         mut take: impl FnMut(Piece<T>) -> Result<()>,
     ) -> Result<()> {
+        self.file.storage().expect_one_pass();
         let len = self.bytes().len();
         let size = (len / 64).clamp(1 << 10, LARGEST_CHUNK);
         let chunk = |number: usize| number * size..len.min((number + 1) * size);
