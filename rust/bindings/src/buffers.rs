@@ -12,6 +12,7 @@ use pyo3::ffi;
 use pyo3::marker::Ungil;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
+use recio_format::arrays::Mapping;
 use recio_format::{Record, RecordFile, threads};
 
 use crate::errors::OrRaise;
@@ -133,27 +134,43 @@ fn keep_freed_memory(batch: usize) {
     }
 }
 
-/// Exports a record's bytes in place, and keeps their file mapped.
+/// Exports bytes in place, and keeps their file mapped.
 #[pyclass(frozen, module = "recio._core")]
-struct MappedRecord {
-    _file: Arc<RecordFile>,
+struct MappedBytes {
+    _owner: Arc<dyn Send + Sync>,
     address: usize,
     len: usize,
 }
 
 #[pymethods]
-impl MappedRecord {
+impl MappedBytes {
     unsafe fn __getbuffer__(
         slf: Bound<'_, Self>,
         view: *mut ffi::Py_buffer,
         flags: c_int,
     ) -> PyResult<()> {
-        let (start, len) = (slf.get().address as *mut _, slf.get().len as isize);
-        // SAFETY: Python passes a valid view, which then holds `slf` and so the mapping.
-        match unsafe { ffi::PyBuffer_FillInfo(view, slf.as_ptr(), start, len, 1, flags) } {
-            0 => Ok(()),
-            _ => Err(PyErr::fetch(slf.py())),
-        }
+        let place = (slf.get().address as *mut u8, slf.get().len);
+        // SAFETY: Python passes a valid view, and `slf` keeps the bytes mapped.
+        unsafe { export(slf.as_any(), view, flags, place, false) }
+    }
+}
+
+/// The body of a `__getbuffer__`.
+///
+/// # Safety
+/// `view` is valid, and so are the bytes for as long as `owner` lives, which the view then holds.
+pub unsafe fn export(
+    owner: &Bound<'_, PyAny>,
+    view: *mut ffi::Py_buffer,
+    flags: c_int,
+    (start, len): (*mut u8, usize),
+    is_writable: bool,
+) -> PyResult<()> {
+    let (start, len, read_only) = (start.cast(), len as isize, c_int::from(!is_writable));
+    // SAFETY: the caller's promise.
+    match unsafe { ffi::PyBuffer_FillInfo(view, owner.as_ptr(), start, len, read_only, flags) } {
+        0 => Ok(()),
+        _ => Err(PyErr::fetch(owner.py())),
     }
 }
 
@@ -167,8 +184,8 @@ pub fn view_record<'py>(
     let owner = match detach_if(py, is_long, || record.payload()).or_raise()? {
         std::borrow::Cow::Owned(joined) => PyBytes::new(py, &joined).into_any(),
         std::borrow::Cow::Borrowed(payload) => {
-            let mapped = MappedRecord {
-                _file: Arc::clone(file),
+            let mapped = MappedBytes {
+                _owner: file.clone(),
                 address: payload.as_ptr() as usize,
                 len: payload.len(),
             };
@@ -176,4 +193,13 @@ pub fn view_record<'py>(
         }
     };
     PyMemoryView::from(&owner)
+}
+
+pub fn view_of(py: Python<'_>, mapping: Mapping) -> PyResult<Bound<'_, PyMemoryView>> {
+    let mapped = MappedBytes {
+        address: mapping.bytes().as_ptr() as usize,
+        len: mapping.bytes().len(),
+        _owner: Arc::new(mapping),
+    };
+    PyMemoryView::from(Bound::new(py, mapped)?.as_any())
 }

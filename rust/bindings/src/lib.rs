@@ -1,9 +1,12 @@
 //! Converts arguments, releases the GIL, calls, and maps errors.
 
+mod arena;
+mod arrays;
 mod buffers;
 mod cursor;
 mod errors;
 mod exclusive;
+mod exports;
 mod header;
 mod images;
 mod inspect;
@@ -20,6 +23,8 @@ mod writer;
 mod _core {
     #[pymodule_export]
     use crate::{
+        arena::allocate,
+        arrays::{ArrayFile, ArrayWriter, PlainFile, StagedFile},
         cursor::Cursor,
         header::{is_detection_label, pack_record, unpack_header},
         images::Images,

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
@@ -14,7 +15,7 @@ pub const HEADER_LEN: usize = 8;
 /// Every record is shorter than this.
 pub const RECORD_LIMIT: usize = 1 << 29;
 
-const WHOLE: u32 = 0;
+pub(crate) const WHOLE: u32 = 0;
 const FIRST: u32 = 1;
 const MIDDLE: u32 = 2;
 const LAST: u32 = 3;
@@ -52,16 +53,18 @@ pub fn starts_later_part(bytes: &[u8]) -> bool {
     matches!(parse_header(bytes), Some((MIDDLE | LAST, _)))
 }
 
+#[inline(always)]
+pub(crate) fn header(flag: u32, len: usize) -> [u8; HEADER_LEN] {
+    let word = u64::from(flag << 29 | len as u32);
+    (word << 32 | u64::from(u32::from_le_bytes(MAGIC))).to_le_bytes()
+}
+
 /// Hands the frames of `payload`, which is under [`RECORD_LIMIT`], to `emit` piece by piece.
 #[inline]
 pub fn encode<E>(
     mut payload: &[u8],
     mut emit: impl FnMut(&[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
-    let header = |flag: u32, len: usize| {
-        let word = u64::from(flag << 29 | len as u32);
-        (word << 32 | u64::from(u32::from_le_bytes(MAGIC))).to_le_bytes()
-    };
     let (mut opening, mut closing) = (FIRST, WHOLE);
     while let Some(at) = find_magic(payload) {
         emit(&header(opening, at))?;
@@ -252,6 +255,20 @@ impl<'a> Frames<'a> {
             },
             Cow::from,
         )
+    }
+
+    /// A range within the payload. Of a split record, only that much is copied.
+    pub fn payload_part(&self, range: Range<usize>) -> Cow<'a, [u8]> {
+        if let Some(payload) = self.contiguous() {
+            return payload[range].into();
+        }
+        let (mut part, mut at) = (Vec::with_capacity(range.len()), 0);
+        self.join(|piece| {
+            let within = |offset: usize| offset.saturating_sub(at).min(piece.len());
+            part.extend_from_slice(&piece[within(range.start)..within(range.end)]);
+            at += piece.len();
+        });
+        part.into()
     }
 
     /// Fills all of `out`, which has the payload's length.

@@ -1,5 +1,6 @@
 //! MXNet's RecordIO format: byte layouts as pure functions, and the readers and writers over them.
 
+pub mod arrays;
 mod error;
 pub mod files;
 mod fork;

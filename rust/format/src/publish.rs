@@ -79,6 +79,10 @@ impl Publication {
         &self.rec
     }
 
+    pub(crate) fn staged_path(&self) -> PathBuf {
+        hidden(&self.rec, STAGED)
+    }
+
     pub fn stage_rec(&self) -> Result<Sink> {
         let file = self.lock.try_clone().on(&self.rec)?;
         Ok(Sink::new(file, &self.rec, self.sync))

@@ -6,7 +6,7 @@ mod guard;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
 use memmap2::Mmap;
 
@@ -26,6 +26,8 @@ pub struct Storage {
     /// The place and value of the last byte that is not zero. A cut inside a page raises no signal,
     /// but it zeroes this byte or loses only zeros.
     sentinel: Option<(usize, u8)>,
+    /// The bytes that [`Storage::let_go`] has been told of.
+    used: AtomicUsize,
 }
 
 impl Storage {
@@ -50,6 +52,7 @@ impl Storage {
         Ok(Self {
             path: path.into(),
             sentinel: map.get(place).map(|&value| (place, value)),
+            used: AtomicUsize::new(0),
             guard,
             map,
         })
@@ -91,6 +94,20 @@ impl Storage {
             let _ = self
                 .map
                 .advise_range(memmap2::Advice::WillNeed, offset as usize, len as usize);
+        }
+    }
+
+    /// Notes that `len` more bytes have been copied out. Now and then it unmaps all pages, which
+    /// stay in the kernel's cache, so that the resident set does not grow to the file's size.
+    pub fn let_go(&self, len: usize) {
+        const STEP: usize = 64 << 20;
+        if self.used.fetch_add(len, Ordering::Relaxed) % STEP + len >= STEP {
+            #[cfg(unix)]
+            // SAFETY: the map is read-only, so its pages come back with the same contents.
+            let _ = unsafe {
+                self.map
+                    .unchecked_advise(memmap2::UncheckedAdvice::DontNeed)
+            };
         }
     }
 
@@ -156,6 +173,25 @@ pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
                 )
             };
         }
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = buffer;
+}
+
+/// Faults in the pages of a buffer that is about to be filled, in one call and not one by one.
+pub fn prefault(buffer: &mut [u8]) {
+    #[cfg(target_os = "linux")]
+    if buffer.len() >= 64 << 10 {
+        let skipped = buffer.as_ptr().align_offset(4096);
+        let pages = &mut buffer[skipped..];
+        // SAFETY: the range is writable, and the advice changes no contents.
+        unsafe {
+            libc::madvise(
+                pages.as_mut_ptr().cast(),
+                pages.len(),
+                libc::MADV_POPULATE_WRITE,
+            )
+        };
     }
     #[cfg(not(target_os = "linux"))]
     let _ = buffer;

@@ -10,6 +10,7 @@ mod summary;
 mod survey;
 mod verify;
 
+pub use crate::arrays::is_array_store;
 pub use audit::{Problem, ProblemKind};
 pub use copy::{Changes, copy, repeated_key};
 pub use index::{IndexOptions, Indexed, index};
@@ -33,12 +34,4 @@ pub trait Images: Sync {
     fn lacks_end(&self, bytes: &[u8]) -> bool;
     /// Why `bytes` cannot be decoded.
     fn fault(&self, bytes: &[u8]) -> Option<String>;
-}
-
-/// Whether `rec` is a store of named arrays, whose records only make sense together.
-pub fn is_array_store(rec: &[u8]) -> bool {
-    rec.starts_with(&crate::frame::MAGIC)
-        && rec
-            .get(crate::frame::HEADER_LEN..)
-            .is_some_and(|payload| payload.starts_with(b"RECIO-ARRAYS"))
 }
