@@ -1,5 +1,7 @@
 """MXNet's RecordIO format, without MXNet."""
 
+from typing import TYPE_CHECKING
+
 from recio import tools
 from recio._boxes import Boxes, unpack_boxes
 from recio._core import Writer, __version__
@@ -9,21 +11,57 @@ from recio._headers import IRHeader, pack, pack_img, unpack, unpack_img
 from recio._loader import Batch, ImageLoader
 from recio._reader import Reader, stream
 
+if TYPE_CHECKING:
+    from recio.arrays import (
+        Deserializer,
+        HDF5Deserializer,
+        HDF5Serializer,
+        Serializer,
+        load,
+        load_hdf5,
+        load_params,
+        open_arrays,
+        save,
+        save_hdf5,
+        save_params,
+    )
+
 __all__ = [
     "Batch",
     "Boxes",
     "CorruptionError",
+    "Deserializer",
+    "HDF5Deserializer",
+    "HDF5Serializer",
     "IRHeader",
     "ImageDataset",
     "ImageLoader",
     "Reader",
+    "Serializer",
     "Writer",
     "__version__",
+    "load",
+    "load_hdf5",
+    "load_params",
+    "open_arrays",
     "pack",
     "pack_img",
+    "save",
+    "save_hdf5",
+    "save_params",
     "stream",
     "tools",
     "unpack",
     "unpack_boxes",
     "unpack_img",
 ]
+
+if not TYPE_CHECKING:  # where it would hide misspelt names
+
+    def __getattr__(name):
+        """Named arrays need NumPy, and so are imported on first use."""
+        if name not in __all__:
+            raise AttributeError(f"module 'recio' has no attribute {name!r}")
+        import recio.arrays
+
+        return getattr(recio.arrays, name)

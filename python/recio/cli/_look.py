@@ -57,6 +57,8 @@ def _facts(info: tools.Info) -> Iterator[tuple[str, str | None]]:
     yield "formats", ", ".join(f"{count:,} {kind}" for kind, count in info.formats.items())
     if info.labels:
         yield "labels", " to ".join(map(str, sorted(set(info.labels)))) + " an image"
+    for name, (shape, dtype) in (info.columns or {}).items():
+        yield "column", f"{name}  {dtype} {shape}"
     yield "side files", ", ".join(info.side_files) or "none"
     yield "damage", info.damage
 

@@ -48,7 +48,7 @@ def run(program: str, job: Callable[[], int | None]) -> int:
         return 130
     except OSError as error:
         say(program, f"{error.filename}: {error.strerror}" if error.filename else error)
-    except (CorruptionError, ValueError) as error:
+    except (CorruptionError, ModuleNotFoundError, ValueError) as error:
         say(program, error)
     return 1
 

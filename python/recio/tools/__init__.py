@@ -1,5 +1,6 @@
 """The commands of the command line, from Python."""
 
+from recio.tools._convert import convert
 from recio.tools._copying import CopyResult
 from recio.tools._extract import ExtractResult, extract
 from recio.tools._index import IndexResult, index
@@ -25,6 +26,7 @@ __all__ = [
     "Row",
     "ShowResult",
     "VerifyResult",
+    "convert",
     "extract",
     "index",
     "info",

@@ -37,6 +37,8 @@ class Info(NamedTuple):
     damage: str | None
     """Damage that was met on the way. Only `verify` looks everywhere."""
     notes: list[str]
+    columns: dict[str, tuple[tuple[int, ...], str]] | None
+    """The shape and dtype of each named array."""
 
 
 class Row(NamedTuple):
@@ -79,6 +81,12 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
         notes.append("these figures cover only the records before the first damaged frame")
     elif not source.file.has_keys() and source.kind != ARRAYS:
         notes.append("it has no index, so its keys are unknown. `recio index` builds one")
+    columns = None
+    if source.kind == ARRAYS and not damage:
+        try:
+            columns = _columns(path)
+        except CorruptionError as error:
+            damage = str(error)
     least, total, greatest = seen["sizes"]
     counts = seen["label_counts"] if source.has_images else ()
     return Info(
@@ -97,7 +105,16 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
         [str(side) for side in sides if os.path.isfile(side)],
         damage,
         notes,
+        columns,
     )
+
+
+def _columns(path: str) -> dict[str, tuple[tuple[int, ...], str]]:
+    from recio.arrays import Table  # needs NumPy
+    from recio.arrays.stores.rec import RecStore
+
+    with Table(path, RecStore) as table:
+        return {name: (shape, str(dtype)) for name, (shape, dtype) in table.spec.items()}
 
 
 def ls(path: StrPath, *, concatenate_parts: bool = False, progress: bool = False) -> Iterator[Row]:

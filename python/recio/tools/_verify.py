@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from recio import _core
+from recio._errors import CorruptionError
 from recio._types import Key, StrPath
 from recio.tools._progress import progress_bar
 
@@ -43,7 +44,7 @@ def verify(path: StrPath, *, decode: bool = False, progress: bool = True) -> Ver
     kinds = {problem.kind for problem in problems}
     notes = []
     if done["is_array_store"]:
-        notes.append("it holds named arrays: `recio.load` checks their contents")
+        problems = problems or _problems_in_arrays(path)
     else:
         if done["unlisted"] and not problems:
             notes.append(f"the .idx leaves out {done['unlisted']} records")
@@ -55,9 +56,20 @@ def verify(path: StrPath, *, decode: bool = False, progress: bool = True) -> Ver
         if decode and not done["decoded"] and "image" not in kinds:
             notes.append("it is no image set, so nothing was decoded")
         notes += _advice(path, kinds)
-    return VerifyResult(
-        path, done["records"], done["has_checksums"], done["decoded"], problems, notes
-    )
+    checksums = done["has_checksums"] or done["is_array_store"]
+    return VerifyResult(path, done["records"], checksums, done["decoded"], problems, notes)
+
+
+def _problems_in_arrays(path: str) -> list[Problem]:
+    """The first damage, if there is any."""
+    from recio.arrays.stores.rec import RecStore  # needs NumPy
+
+    try:
+        store = RecStore(path)
+        store.check(list(store.specs))
+    except CorruptionError as damage:
+        return [Problem("checksum", str(damage), damage.key, damage.offset, 1)]
+    return []
 
 
 def _advice(path: str, kinds: set[str]) -> list[str]:

@@ -1,0 +1,120 @@
+"""Reads any store, and undoes what `_writing` did to fit a tree into it."""
+
+import os
+from collections.abc import Hashable, Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from recio._types import Array, StrPath
+from recio.arrays import _values
+from recio.arrays._boxes import Box
+from recio.arrays._dtypes import DType, Spec, from_name, recast, stands_for
+from recio.arrays._tree import from_outline, nest
+from recio.arrays.stores import store_for
+from recio.arrays.stores.base import MALFORMED, Store
+
+
+class Archive:
+    """Another tool may have edited the file, so the note counts only where it still fits."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.path = store, store.path
+        try:
+            values = store.note.get("values", {}).items()
+            self.values = {name: _values.decode(v) for name, v in values if name not in store.specs}
+            self.scalars: dict[str, str] = dict(store.note.get("scalars", {}))
+            self._dtypes: dict[str, DType] = {}
+            for name, dtype_name in store.note.get("dtypes", {}).items():
+                spec, true = store.specs.get(name), from_name(dtype_name)
+                if spec and stands_for(spec.dtype, true):
+                    self._dtypes[name] = true
+        except MALFORMED as error:
+            raise store.damaged(f"recio's note in it is not valid ({error})") from error
+
+    @classmethod
+    def open(cls, path: StrPath) -> Self:
+        return cls(store_for(path)(os.fspath(path)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.store.close()
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.store.specs, *self.values]
+
+    def has(self, name: str) -> bool:
+        return name in self.values or self.store.has(name)
+
+    def missing(self, name: str) -> KeyError:
+        return KeyError(f"{self.path} has no key {name!r}")
+
+    def spec(self, name: str) -> Spec | None:
+        """None for a stored None."""
+        if name in self.values:
+            value = self.values[name]
+            return None if value is None else Spec((), _as_array(value).dtype)
+        spec = self.store.specs[name]
+        return Spec(spec.shape, self._dtypes[name]) if spec and name in self._dtypes else spec
+
+    def origin(self, name: str) -> Hashable:
+        """Equal for names that share an array."""
+        return (name,) if name in self.values else self.store.origin(name)
+
+    def read(self, name: str, box: Box) -> Array:
+        if name in self.values:
+            return _as_array(self.values[name])
+        return self._true(name, self.store.read(name, box))
+
+    def read_into(self, name: str, out: Array) -> bool:
+        """Fills an array of the right shape without a copy, if that can be done."""
+        is_exact = self.store.specs.get(name) == self.spec(name) == (out.shape, out.dtype)
+        return is_exact and out.flags.c_contiguous and self.store.read_into(name, out)
+
+    def leaves(self, names: Iterable[str] | None = None, mmap: bool = False) -> dict[str, Any]:
+        """Each leaf as it was saved: an array, a scalar or None."""
+        if names is None:
+            leaves = self.store.map_all() if mmap else self.store.read_many(self.store.specs)
+            leaves |= self.values
+        else:
+            names = list(names)
+            leaves = self.store.read_many([name for name in names if name not in self.values])
+            leaves |= {name: self.values[name] for name in names if name in self.values}
+        converted: dict[Hashable, Array] = {}
+        for name in self._dtypes.keys() & leaves.keys():
+            if (origin := self.origin(name)) not in converted:
+                converted[origin] = self._true(name, leaves[name])
+                converted[origin].flags.writeable = not mmap
+            leaves[name] = converted[origin]
+        for name in self.scalars.keys() & leaves.keys():
+            if isinstance(array := leaves[name], np.ndarray) and not array.ndim:
+                leaves[name] = array.item() if self.scalars[name] == "python" else array[()]
+        return leaves
+
+    def tree(self, leaves: dict[str, Any]) -> Any:
+        """The saved containers around a leaf for every name."""
+        if "tree" not in self.store.note:
+            return nest(leaves)
+        unplaced = leaves.copy()
+        try:
+            tree = from_outline(self.store.note["tree"], unplaced.pop)
+        except KeyError:
+            return nest(leaves)
+        except MALFORMED as error:
+            raise self.store.damaged(f"its tree is not valid ({error})") from error
+        return nest(leaves) if unplaced else tree
+
+    def _true(self, name: str, array: Array) -> Array:
+        try:
+            return recast(array, self._dtypes[name]) if name in self._dtypes else array
+        except ValueError as error:
+            raise ValueError(f"{self.path}, key {name}: {error}") from None
+
+
+def _as_array(value: Any) -> Array:
+    """NumPy's own string types would drop a final NUL."""
+    array = np.array(value)
+    return np.array(value, object) if array.dtype.kind in "US" and array.item() != value else array

@@ -1,0 +1,127 @@
+"""Names for dtypes, stand-ins for those that a store lacks, and which casts lose nothing."""
+
+import ast
+import functools
+import math
+import warnings
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from recio._extras import require
+from recio._types import Array
+
+DType: TypeAlias = np.dtype[Any]
+
+
+class Spec(NamedTuple):
+    """What is known of an array without reading it."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def is_ml(dtype: DType) -> bool:
+    """Whether this is bfloat16, a float8 or another type from `ml_dtypes`."""
+    return dtype.type.__module__ == "ml_dtypes"
+
+
+def is_raw(dtype: DType) -> bool:
+    return dtype.type is np.void and dtype.names is None
+
+
+def ml_dtype(name: str) -> DType:
+    dtype: DType = np.dtype(getattr(require("ml_dtypes", "ml-dtypes", name), name))
+    return dtype
+
+
+def name_of(dtype: DType) -> str | None:
+    """None if no name brings back exactly this dtype."""
+    if is_ml(dtype):
+        name = dtype.name
+    elif dtype.names is None:
+        name = dtype.kind if dtype.kind in "OT" else dtype.str
+    elif dtype.hasobject:
+        return None
+    else:
+        with warnings.catch_warnings(action="ignore"):  # h5py's metadata is dropped
+            name = repr(np.lib.format.dtype_to_descr(dtype))
+    return name if from_name(name) == dtype else None
+
+
+def from_name(name: str) -> DType:
+    if name.startswith("["):
+        return np.lib.format.descr_to_dtype(ast.literal_eval(name))
+    return np.dtype(name) if name[0] in "<>|OT" else ml_dtype(name)
+
+
+def stands_for(stored: DType, true: DType) -> bool:
+    """Whether a store may have written `true` as `stored`."""
+    if is_ml(true):
+        return is_raw(stored) and stored.itemsize == true.itemsize
+    if true.kind in "Mm":
+        return stored.kind == "i" and stored.itemsize == 8
+    if true.kind in "UOT":
+        return stored.kind in "USO"
+    return stored == true.newbyteorder("<")
+
+
+def recast(array: Array, dtype: DType) -> Array:
+    """Converts an array to its stand-in or back, or makes a cast that is known to be lossless."""
+    if array.dtype == dtype:
+        return array
+    if is_raw(array.dtype) or is_raw(dtype):
+        return array.view(dtype)
+    if array.dtype.kind in "OT" and dtype.kind in "US":
+        fixed = array.astype(dtype)
+        if not np.array_equal(fixed.astype(object), array.astype(object)):
+            raise ValueError(f"the stored strings do not fit in {dtype}")
+        return fixed
+    return array.astype(dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def is_lossless(stored: DType, target: DType) -> bool:
+    """Whether `target` holds every value of `stored`. Raw bytes take an `ml_dtypes` type."""
+    if stored == target:
+        return True
+    if is_raw(stored) or is_raw(target):
+        return is_ml(target) and stands_for(stored, target)
+    if not (_is_number(stored) and _is_number(target)):
+        if stored.kind in "UT" and target.kind in "OT":
+            return True
+        # A finer unit of time overflows, though NumPy calls the cast safe.
+        rule: Any = "safe" if stored.kind in "US" else "equiv"
+        return stored.kind == target.kind and np.can_cast(stored, target, rule)
+    if is_ml(stored) or is_ml(target):
+        if stored.itemsize > 2:
+            return False
+        # `can_cast` allows casts between these types that round, so every value is tried.
+        patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
+        return survives(
+            patterns.astype(bool) if stored.kind == "b" else patterns.view(stored), target
+        )
+    if stored.kind in "iu" and target.kind in "fc":
+        return 8 * stored.itemsize <= np.finfo(target).nmant + 1
+    return np.can_cast(stored, target)
+
+
+def survives(values: Array, target: DType) -> bool:
+    """Whether these very numbers are unchanged as `target`."""
+    if not (_is_number(values.dtype) and _is_number(target)):
+        return False
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        before, after = values.ravel().tolist(), values.astype(target).ravel().tolist()
+    return all(map(is_same, before, after))
+
+
+def is_same(a: Any, b: Any) -> bool:
+    return bool(a == b or (a != a and b != b))
+
+
+def _is_number(dtype: DType) -> bool:
+    return dtype.kind in "biufc" or is_ml(dtype)

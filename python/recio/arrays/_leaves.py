@@ -1,0 +1,101 @@
+"""Each framework's arrays: to NumPy, from NumPy, and in place. No framework is imported here."""
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from recio._types import Array
+from recio.arrays._dtypes import DType, Spec, is_ml, ml_dtype
+
+SCALARS = (bool, int, float, complex, str, bytes)
+
+
+def is_tensor(leaf: Any) -> bool:
+    return "torch" in sys.modules and isinstance(leaf, sys.modules["torch"].Tensor)
+
+
+def is_jax(leaf: Any) -> bool:
+    return "jax" in sys.modules and isinstance(leaf, sys.modules["jax"].Array)
+
+
+def is_array(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) or is_tensor(leaf) or is_jax(leaf)
+
+
+def spec_of(leaf: Any) -> Spec:
+    """Raises TypeError for an array that NumPy cannot stand for."""
+    if isinstance(leaf, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; save its data and its mask")
+    if not is_tensor(leaf):
+        return Spec(leaf.shape, np.dtype(leaf.dtype))
+    is_dense = leaf.layout == sys.modules["torch"].strided and not leaf.is_nested
+    if not is_dense or leaf.is_quantized or leaf.is_meta:
+        raise TypeError("only dense tensors that hold their data are supported")
+    if sys.modules["torch"].nn.parameter.is_lazy(leaf):
+        raise TypeError("this lazy parameter has no shape yet; run the module once")
+    return Spec(tuple(leaf.shape), _tensor_dtype(leaf))
+
+
+def _tensor_dtype(tensor: Any) -> DType:
+    name = str(tensor.dtype).removeprefix("torch.")
+    return ml_dtype(name) if name.startswith(("bfloat16", "float8_")) else np.dtype(name)
+
+
+def identity(leaf: Any) -> Hashable:
+    """Equal for leaves that are one array. `state_dict` makes a new tensor for each tied weight."""
+    if not is_tensor(leaf) or not leaf.numel():
+        return id(leaf)
+    place = (leaf.device, leaf.data_ptr(), leaf.shape, leaf.stride())
+    return (*place, leaf.dtype, leaf.is_conj(), leaf.is_neg())
+
+
+def to_numpy(leaf: Any) -> Array:
+    """Shares the leaf's memory where it can."""
+    dtype = spec_of(leaf).dtype
+    if not is_tensor(leaf):
+        return np.asarray(leaf)
+    tensor = leaf.detach()
+    if is_ml(dtype):
+        tensor = tensor.view(getattr(sys.modules["torch"], f"int{8 * dtype.itemsize}"))
+    array: Array = tensor.numpy(force=True).view(dtype)
+    return array
+
+
+def to_tensor(array: Array) -> Any:
+    torch, dtype = sys.modules["torch"], array.dtype
+    if is_ml(dtype):
+        return torch.from_numpy(array.view(f"i{dtype.itemsize}")).view(getattr(torch, dtype.name))
+    return torch.from_numpy(array.astype(dtype.newbyteorder("="), copy=False))
+
+
+def is_read_only(leaf: Any) -> bool:
+    """JAX arrays are not: they are replaced."""
+    if is_tensor(leaf):
+        return any(n > 1 and not step for n, step in zip(leaf.shape, leaf.stride(), strict=True))
+    return isinstance(leaf, np.ndarray) and not leaf.flags.writeable
+
+
+def open_for_writing(leaf: Any) -> Array | None:
+    """The leaf's own memory as a NumPy array, where there is one."""
+    if isinstance(leaf, np.ndarray):
+        return np.asarray(leaf)
+    if not is_tensor(leaf) or not leaf.is_cpu or leaf.is_conj() or leaf.is_neg():
+        return None
+    if not leaf.is_inference():
+        # So that autograd notices, as after any other change in place.
+        sys.modules["torch"].autograd.graph.increment_version(leaf)
+    return to_numpy(leaf)
+
+
+def assign(leaf: Any, array: Array) -> Any:
+    """The leaf filled from an array of its shape and dtype, or a new one if it is immutable."""
+    if (memory := open_for_writing(leaf)) is not None:
+        memory[...] = array
+    elif is_tensor(leaf):
+        leaf.detach().copy_(to_tensor(array))
+    else:
+        placement = leaf.sharding if getattr(leaf, "committed", True) else None
+        return sys.modules["jax"].device_put(array, placement)
+    return leaf

@@ -1,0 +1,119 @@
+"""Chainer's protocol: `obj.serialize(s)` calls `s(key, value)` to save a value or to load it."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from recio.arrays._archive import Archive
+from recio.arrays._filling import check, check_damage, fill
+from recio.arrays._leaves import is_array
+
+# Takes a full name and the object's value, and gives the value that the object is to keep.
+Visit = Callable[[str, Any], Any]
+
+
+class Visitor:
+    """`s[key]` is the visitor one level down, and `s(key, value)` visits a value."""
+
+    _chainer_base: ClassVar[str]
+
+    def __new__(cls, *_args: Any, **_kwargs: Any) -> Self:
+        # Chainer tells saving from loading by its own classes, and otherwise skips state silently.
+        base = getattr(sys.modules.get("chainer"), cls._chainer_base, object)
+        ours: Any = cls
+        return object.__new__(cls if issubclass(cls, base) else _deriving(ours, base))
+
+    def __init__(self, visit: Visit, prefix: str = "") -> None:
+        self._visit, self._prefix = visit, prefix
+
+    def __getitem__(self, key: str) -> Self:
+        child = type(self).__new__(type(self))
+        key = key.strip("/")
+        child.__dict__.update(self.__dict__, _prefix=self._prefix + (key and f"{key}/"))
+        return child
+
+    def __call__(self, key: str, value: Any) -> Any:
+        return self._visit(self._prefix + key.lstrip("/"), value)
+
+
+@functools.cache
+def _deriving(ours: type, theirs: type) -> Any:
+    return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})
+
+
+class Saving(Visitor):
+    _chainer_base = "Serializer"
+
+    def save(self, obj: Any) -> None:
+        obj.serialize(self)
+
+
+class Loading(Visitor):
+    _chainer_base = "Deserializer"
+
+    def load(self, obj: Any) -> None:
+        obj.serialize(self)
+
+
+def has_serialize(obj: Any) -> bool:
+    return callable(getattr(obj, "serialize", None))
+
+
+def saver(put: Callable[[str, Any], object]) -> Visit:
+    def visit(name: str, value: Any) -> Any:
+        put(name, np.asarray(value) if isinstance(value, list | tuple) else value)
+        return value
+
+    return visit
+
+
+def loader(archive: Archive, strict: bool, checked: list[str] | None = None) -> Visit:
+    """Given `checked`, it leaves arrays as they are, and lists them there."""
+
+    def visit(name: str, value: Any) -> Any:
+        is_sequence = isinstance(value, list | tuple)
+        if archive.has(name) and archive.spec(name) is None:
+            return None
+        if not check(archive, name, None if is_sequence else value, strict):
+            return value
+        if is_sequence:
+            return type(value)(np.asarray(archive.leaves([name])[name]).tolist())
+        if checked is not None and is_array(value):
+            checked.append(name)
+            return value
+        return fill(archive, [name], [value])[0]
+
+    return visit
+
+
+def rehearse(archive: Archive, objects: Sequence[tuple[str, Any]], strict: bool) -> None:
+    """Checks what these objects will load, and puts their scalars back if anything does not fit.
+
+    Only running `serialize` shows what an object asks for, and that can depend on the scalars it
+    gets. So scalars are really loaded here, while arrays are only checked.
+    """
+    before: dict[str, Any] = {}
+    arrays: list[str] = []
+    load = loader(archive, strict, arrays)
+
+    def visit(name: str, value: Any) -> Any:
+        before.setdefault(name, value)
+        return load(name, value)
+
+    def undo(name: str, value: Any) -> Any:
+        return before.get(name, value)
+
+    try:
+        for prefix, obj in objects:
+            Loading(visit, prefix).load(obj)
+        check_damage(archive, arrays)
+    except Exception:
+        for prefix, obj in objects if before else ():
+            # An object may choke on its own placeholder. The first error is the one to report.
+            with contextlib.suppress(Exception):
+                Loading(undo, prefix).load(obj)
+        raise

@@ -1,0 +1,145 @@
+"""The one walker: a nest of mappings, lists and tuples into named leaves, and back."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+# `dict` comes first, because asking an abstract class is slow.
+MAPPINGS = (dict, Mapping)
+CONTAINERS = (dict, list, tuple, Mapping)
+_KEY_TYPES = {str, int, bool}
+MAX_DEPTH = 100
+# The name of a tree that is a single leaf.
+ROOT = "data"
+
+# Takes any other object and its name. Gives the container that stands for it, or None for a leaf.
+Expand = Callable[[Any, str], Any]
+
+
+@dataclass(slots=True)
+class Node:
+    container: Any
+    keys: Sequence[Any]
+    # None stands for a leaf.
+    children: list["Node | None"]
+    # The object that was expanded into the container, if one was.
+    owner: Any
+
+
+class Flat(NamedTuple):
+    names: list[str]
+    leaves: list[Any]
+    root: Node | None
+
+
+def flatten(tree: Any, expand: Expand | None = None) -> Flat:
+    """A leaf's name is its keys joined by slashes. `expand` must treat a type's objects alike."""
+    names: list[str] = []
+    leaves: list[Any] = []
+    leaf_types: set[type] = set()
+
+    def walk(item: Any, name: str, depth: int) -> Node | None:
+        owner = None
+        if not isinstance(item, CONTAINERS):
+            container = expand(item, name) if expand else None
+            if container is None:
+                leaf_types.add(type(item))
+                names.append(name if depth else ROOT)
+                leaves.append(item)
+                return None
+            owner, item = item, container
+        if depth == MAX_DEPTH:
+            cause = f"is nested more than {MAX_DEPTH} deep, or contains itself"
+            raise ValueError(f"{name[:100]!r}... {cause}")
+        is_mapping = isinstance(item, MAPPINGS)
+        keys = list(item) if is_mapping else range(len(item))
+        children: list[Node | None] = [None] * len(keys)
+        prefix = f"{name}/" if depth else ""
+        for at, child in enumerate(item.values() if is_mapping else item):
+            if type(child) in leaf_types:
+                names.append(f"{prefix}{keys[at]}")
+                leaves.append(child)
+            else:
+                children[at] = walk(child, f"{prefix}{keys[at]}", depth + 1)
+        return Node(item, keys, children, owner)
+
+    return Flat(names, leaves, walk(tree, "", 0))
+
+
+def refill(
+    node: Node | None, leaves: Iterator[Any], finish: Callable[[Any, Any], object] | None = None
+) -> Any:
+    """The tree with other leaves. Mutable containers change in place, and the rest are made anew.
+
+    An expanded object stays, and `finish` gets it with its refilled container.
+    """
+    if node is None:
+        return next(leaves)
+    items = [refill(child, leaves, finish) if child else next(leaves) for child in node.children]
+    container = node.container
+    if type(container) is dict:
+        container.update(zip(node.keys, items, strict=True))
+    elif isinstance(container, MutableMapping | list):
+        for key, item in zip(node.keys, items, strict=True):
+            container[key] = item
+    elif isinstance(container, Mapping):
+        container = node.container.__class__(dict(zip(node.keys, items, strict=True)))
+    else:
+        container = getattr(container, "_make", type(container))(items)
+    if node.owner is None:
+        return container
+    if finish:
+        finish(node.owner, container)
+    return node.owner
+
+
+def outline(node: Node | None, name: str = "") -> Any:
+    """The containers as JSON: 0 for a leaf, or `[kind, children]` and a dict's keys."""
+    if node is None:
+        return 0
+    children = [0] * len(node.children)
+    for at, child in enumerate(node.children) if any(node.children) else ():
+        children[at] = outline(child, f"{name}{node.keys[at]}/")
+    if not isinstance(node.container, MAPPINGS):
+        return ["list" if isinstance(node.container, list) else "tuple", children]
+    if not _KEY_TYPES.issuperset(map(type, node.keys)):
+        key = next(key for key in node.keys if type(key) not in _KEY_TYPES)
+        raise TypeError(f"{name + str(key)!r}: a key is a str or an int, not {type(key).__name__}")
+    return ["dict", children, node.keys]
+
+
+def from_outline(outline: Any, leaf: Callable[[str], Any], prefix: str = "") -> Any:
+    """The containers, around the leaves that `leaf` gives by name."""
+    if outline == 0:
+        return leaf(ROOT)
+    kind, children = outline[0], outline[1]
+    keys = outline[2] if kind == "dict" else range(len(children))
+    items = {
+        key: from_outline(child, leaf, f"{prefix}{key}/") if child else leaf(f"{prefix}{key}")
+        for key, child in zip(keys, children, strict=True)
+    }
+    if kind == "dict":
+        return items
+    if kind not in ("list", "tuple"):
+        raise ValueError(f"{kind!r} is no container")
+    return list(items.values()) if kind == "list" else tuple(items.values())
+
+
+def nest(leaves: Mapping[str, Any]) -> dict[str, Any]:
+    """Dicts, cut at the slashes. A name stays whole if that is ambiguous, or is a JAX key path."""
+    tree: dict[str, Any] = {}
+    for name, leaf in leaves.items():
+        parts = name.split("/")
+        stays_whole = "" in parts or "['" in name or len(parts) > MAX_DEPTH
+        if stays_whole or any(parent in leaves for parent in parents(name)):
+            parts = [name]
+        level = tree
+        for part in parts[:-1]:
+            level = level.setdefault(part, {})
+        level[parts[-1]] = leaf
+    return tree
+
+
+def parents(name: str) -> Iterable[str]:
+    while name := name.rpartition("/")[0]:
+        yield name

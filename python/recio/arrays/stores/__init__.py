@@ -1,0 +1,28 @@
+"""The file formats. A suffix picks one."""
+
+import os
+
+from recio._types import StrPath
+from recio.arrays.stores.base import Store
+from recio.arrays.stores.hdf5 import Hdf5Store
+from recio.arrays.stores.npz import NpzStore
+from recio.arrays.stores.rec import RecStore
+from recio.arrays.stores.safetensors import SafetensorsStore
+
+SUFFIXES: dict[str, type[Store]] = {
+    ".rec": RecStore,
+    ".h5": Hdf5Store,
+    ".hdf5": Hdf5Store,
+    ".npz": NpzStore,
+    ".safetensors": SafetensorsStore,
+}
+
+
+def suffix_of(path: StrPath) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def store_for(path: StrPath) -> type[Store]:
+    if suffix_of(path) not in SUFFIXES:
+        raise ValueError(f"{os.fspath(path)}: the suffix must be one of {', '.join(SUFFIXES)}")
+    return SUFFIXES[suffix_of(path)]

@@ -1,0 +1,181 @@
+"""HDF5 through h5py, in Chainer's layout: a group for each level, and None as an empty dataset."""
+
+import json
+import math
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from recio._extras import require
+from recio._types import Array
+from recio.arrays._boxes import Box, as_index, shape_of, take
+from recio.arrays._dtypes import DType, Spec
+from recio.arrays._tree import MAX_DEPTH, parents
+from recio.arrays.stores.base import Contents, Store, pieces, raw_if_ml, refuse_names, replacing
+
+_NOTE = "recio"
+# On each dataset, so that objects that share a file need no common note.
+_TRUE_DTYPE = "recio.dtype"
+_MAX_RANK = 32
+
+
+def _h5py() -> Any:
+    return require("h5py", "hdf5", "HDF5")
+
+
+class Hdf5Store(Store):
+    label = "HDF5"
+    codec = ("gzip", range(10), 4)
+
+    def __init__(self, path: str, group: Any = None) -> None:
+        """Given an open group, it reads that, and leaves it open."""
+        self.path, self.specs, self._h5py = path, {}, _h5py()
+        self._origins: dict[str, Hashable] = {}
+        self._dtypes: dict[str, str] = {}
+        # Opening a dataset costs more than reading a row, but each open one holds a cache.
+        self._last: tuple[str | None, Any] = (None, None)
+        self._owns_file = group is None
+        with self._reading():
+            self._group = self._h5py.File(path, "r") if group is None else group
+            self._list(self._group, "", set())
+            self.note = {**json.loads(self._group.attrs.get(_NOTE, "{}")), "dtypes": self._dtypes}
+
+    def _list(self, group: Any, prefix: str, seen: set[Any]) -> None:
+        """Links can form cycles, so a group is listed under its first name only."""
+        if prefix.count("/") >= MAX_DEPTH:
+            raise RecursionError(f"its groups are nested more than {MAX_DEPTH} deep")
+        seen.add(group.id)
+        for key in group:
+            is_hard = isinstance(group.get(key, getlink=True), self._h5py.HardLink)
+            item = group[key] if is_hard else group.get(key)
+            if isinstance(item, self._h5py.Dataset):
+                self._add(f"{prefix}{key}", item)
+            elif isinstance(item, self._h5py.Group) and item.id not in seen:
+                self._list(item, f"{prefix}{key}/", seen)
+
+    def _add(self, name: str, dataset: Any) -> None:
+        shape, dtype = dataset.shape, dataset.dtype
+        self.specs[name] = None if shape is None else Spec(shape + dtype.shape, dtype.base)
+        info = self._h5py.h5g.get_objinfo(dataset.id)
+        self._origins[name] = (info.fileno, info.objno)
+        if _TRUE_DTYPE in dataset.attrs:
+            self._dtypes[name] = dataset.attrs[_TRUE_DTYPE]
+
+    def has(self, name: str) -> bool:
+        """Also under a group's other names."""
+        if name not in self.specs and not _is_bad_name(name) and "\0" not in name:
+            with self._reading(name):
+                if isinstance(item := self._group.get(name), self._h5py.Dataset):
+                    self._add(name, item)
+        return name in self.specs
+
+    def close(self) -> None:
+        if self._owns_file:
+            self._group.close()
+
+    def origin(self, name: str) -> Hashable:
+        return self._origins[name]
+
+    def read(self, name: str, box: Box) -> Array:
+        if 0 in shape_of(box):
+            return np.empty(shape_of(box), self.spec(name).dtype)
+        with self._reading(name):
+            last_name, dataset = self._last
+            if last_name != name:
+                self._last = (name, dataset := self._group[name])
+            # The axes of an array-valued dtype are not the dataset's.
+            rank = dataset.ndim
+            array = take(_select(dataset, [*map(as_index, box[:rank])]), box[rank:], rank)
+            text = self._h5py.check_string_dtype(dataset.dtype)
+            if text and text.length is None and text.encoding == "utf-8":
+                array.flat[:] = [item.decode() for item in array.flat]
+        return np.asarray(array, order="C")
+
+    @contextmanager
+    def _reading(self, name: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except RecursionError as error:
+            raise ValueError(f"{self.path}: {error}") from None
+        except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+            if number := getattr(error, "errno", None):
+                raise OSError(number, os.strerror(number), self.path) from error
+            raise self.damaged(f"h5py cannot read it: {error}", name) from error
+
+    @staticmethod
+    def stored_dtype(dtype: DType) -> DType | None:
+        if dtype.kind == "U":
+            text: DType = _h5py().string_dtype()
+            return text
+        stored = np.dtype(np.int64) if dtype.kind in "Mm" else raw_if_ml(dtype)
+        try:
+            return stored if _h5py().h5t.py_create(stored, logical=True).dtype == stored else None
+        except (TypeError, ValueError):
+            return None
+
+    @staticmethod
+    def check_names(names: Sequence[str]) -> None:
+        taken = set(names)
+
+        def is_bad(name: str) -> bool:
+            too_deep = name.count("/") >= MAX_DEPTH
+            return too_deep or _is_bad_name(name) or not taken.isdisjoint(parents(name))
+
+        refuse_names(names, is_bad, "and in HDF5 no level of it is empty, `.` or another array")
+
+    @staticmethod
+    def write(path: str, contents: Contents, level: int | None, sync: bool) -> None:
+        # Through a Python file, a full disk is an OSError, and HDF5 leaves our lock alone.
+        h5py = _h5py()
+        with (
+            replacing(path, sync) as staged,
+            open(staged, "r+b") as raw,
+            h5py.File(raw, "w") as file,
+        ):
+            put(file, contents, level)
+            if note := {key: part for key, part in contents.note.items() if key != "dtypes"}:
+                file.attrs[_NOTE] = json.dumps(note)
+
+
+def put(group: Any, contents: Contents, level: int | None) -> None:
+    """Adds the datasets to an open group. A shared array is a hard link."""
+    written: dict[int, str] = {}
+    for name, number in zip(contents.names, contents.numbers, strict=True):
+        if number is None:
+            group.create_dataset(name, data=_h5py().Empty("f"))
+            continue
+        if written.setdefault(number, name) != name:
+            group[name] = group[written[number]]
+            continue
+        source, dtype = contents.sources[number], contents.dtypes[number]
+        if len(source.shape) > _MAX_RANK:
+            raise ValueError(f"{name!r}: HDF5 holds at most {_MAX_RANK} axes")
+        size = math.prod(source.shape)
+        options = {} if level is None or size < 2 else {"compression_opts": level}
+        codec = "gzip" if options else None
+        dataset = group.create_dataset(name, source.shape, dtype, compression=codec, **options)
+        if true_dtype := contents.note.get("dtypes", {}).get(name):
+            dataset.attrs[_TRUE_DTYPE] = true_dtype
+        for index, piece in pieces(source, dtype) if size else ():
+            try:
+                dataset[index] = piece
+            except ValueError as error:  # strings with NUL or surrogates
+                raise ValueError(f"{name!r}: HDF5 cannot hold it: {error}") from error
+
+
+def _is_bad_name(name: str) -> bool:
+    return not {"", "."}.isdisjoint(name.split("/"))
+
+
+def _select(dataset: Any, index: list[Any]) -> Array:
+    """h5py takes one list of positions at most."""
+    lists = [axis for axis, item in enumerate(index) if not isinstance(item, slice)]
+    if len(lists) < 2:
+        array: Array = dataset[(*index, ...)]
+        return array
+    axis = min(lists, key=lambda axis: len(index[axis]))
+    layers = ([*index[:axis], slice(at, at + 1), *index[axis + 1 :]] for at in index[axis])
+    return np.concatenate([_select(dataset, one) for one in layers], axis, dtype=dataset.dtype.base)

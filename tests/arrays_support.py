@@ -1,0 +1,72 @@
+"""What the tests of named arrays share."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+SUFFIXES = ["rec", "h5", "npz", "safetensors"]
+every_store = pytest.mark.parametrize("suffix", SUFFIXES)
+
+PORTABLE = [
+    *[
+        "?",
+        "u1",
+        "i1",
+        "u2",
+        "i2",
+        "u4",
+        "i4",
+        "u8",
+        "i8",
+        "f2",
+        "f4",
+        "f8",
+        "c8",
+        ">i2",
+        ">u8",
+        ">f4",
+        ">c8",
+    ],
+    *[ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2],
+]
+BEYOND_SAFETENSORS = [
+    *["c16", "g", "G", "U3", ">U2", "S5", "O", "T", "M8[ns]", "m8[D]", "V3"],
+    *[[("x", ">i2"), ("y", "f4", (2,))], ml_dtypes.float8_e3m4],
+]
+
+
+def dtypes_of(suffix):
+    return [np.dtype(d) for d in PORTABLE + ([] if suffix == "safetensors" else BEYOND_SAFETENSORS)]
+
+
+def noise(random, shape, dtype):
+    """Any bits, so NaNs with payloads too, in a random memory layout."""
+    dtype = np.dtype(dtype)
+    count = 2 * int(np.prod(shape))
+    if dtype.kind in "USOT":
+        words = ["", "a", "xy", "b c"] + ([] if dtype.kind == "S" else ["é", "漢字"])
+        flat = np.array(random.choices(words, k=count), dtype)
+    elif dtype.kind == "b" or dtype.char in "gG":
+        flat = np.array(random.choices([0, 1], k=count)).astype(dtype)
+    else:
+        flat = np.frombuffer(bytearray(random.randbytes(count * dtype.itemsize)), dtype)
+    layout = random.choice([flat[: count // 2], flat[::2], flat[::-2]])
+    return layout.reshape(shape, order=random.choice("CF"))
+
+
+def assert_same(actual, expected):
+    """Equal in type, order, dtype, shape and bits."""
+    assert type(actual) is type(expected)
+    if isinstance(expected, dict):
+        assert_same(list(actual.items()), list(expected.items()))
+    elif isinstance(expected, list | tuple):
+        for one, other in zip(actual, expected, strict=True):
+            assert_same(one, other)
+    elif isinstance(expected, np.ndarray | np.generic):
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        if expected.dtype.kind in "OT" or expected.dtype.char in "gG":
+            assert np.array_equal(actual, expected)
+        else:
+            assert actual.tobytes() == expected.tobytes()
+    else:
+        assert repr(actual) == repr(expected)
