@@ -161,7 +161,10 @@ fn parse(storage: &Storage) -> Result<(Table, Vec<u8>)> {
             let cause = format!("these arrays are in format version {other}. Upgrade recio");
             return Err(Error::invalid(path, cause));
         }
-        None if trailer.is_none() && Frames::parse(file).is_ok() => {
+        None if trailer.is_none()
+            && !layout::is_array_store(file)
+            && Frames::parse(file).is_ok() =>
+        {
             let cause = "this is a dataset, not a store of named arrays. Use `recio.Reader`";
             return Err(Error::invalid(path, cause));
         }
