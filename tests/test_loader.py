@@ -256,7 +256,7 @@ def test_no_thread_is_left_behind(images):
         pytest.skip("this system does not list threads")
     before = loader_threads()
     for _ in recio.ImageLoader(images, threads=1, **TRAIN):
-        assert loader_threads() == before + 1
+        assert loader_threads() == before + 2
         break
     assert loader_threads() == before
 
@@ -295,3 +295,14 @@ else:
     os.wait(); print(len(list(batches)))
 """
     assert python(code, images).stdout == "6\n5\n"
+
+
+def test_a_block_shuffle_keeps_neighbours_together(images):
+    loader = recio.ImageLoader(images, size=1, shuffle=True, shuffle_block=5)
+    epochs = [keys(loader) for _ in range(20)]
+    for order in epochs:
+        assert sorted(order) == list(range(23))
+        assert sum((after - key) % 23 != 1 for key, after in itertools.pairwise(order)) <= 4
+    assert len({order[0] for order in epochs}) > 5
+    with pytest.raises(ValueError, match="shuffle"):
+        loader.load_state_dict(recio.ImageLoader(images, shuffle=True).state_dict())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
-from recio import _core
+from recio import _core, _files
 from recio._reader import Keys, Reader
 from recio._types import Array, StrPath
 from recio.tools._pack import CLASSES, read_classes
@@ -80,7 +80,7 @@ class ImageDataset:
     def classes(self) -> list[str] | None:
         """The class names that `recio pack` wrote, or None."""
         files = [_core.side_file(path, CLASSES) for path in self.reader.paths]
-        found = {tuple(read_classes(file)): file for file in files if file.exists()}
+        found = {tuple(read_classes(file)): file for file in files if _files.exists(file)}
         if len(found) > 1:
             first, second, *_ = found.values()
             cause = "number their classes differently. Pack them with the same --classes"

@@ -82,6 +82,7 @@ class ImageLoader:
         ratio: Pair = (3 / 4, 4 / 3),
         flip: bool = False,
         shuffle: bool = False,
+        shuffle_block: int = 1,
         seed: int = 0,
         drop_last: bool = False,
         mean: PerChannel = None,
@@ -102,6 +103,8 @@ class ImageLoader:
         one_of("device", device, "cpu")
         if resize is not None and crop != "center":
             raise ValueError('resize goes with crop="center"; size sets the size of the output')
+        if shuffle_block != 1 and not shuffle:
+            raise ValueError("shuffle_block goes with shuffle=True")
         random_crop = _settings.bounds("scale", scale), _settings.bounds("ratio", ratio)
         multiplier, bias = _settings.scale_and_bias(mean, std)
         self._settings = Settings(
@@ -118,7 +121,7 @@ class ImageLoader:
             bias=bias,
             raw_labels=labels == "raw",
             substitute=one_of("on_error", on_error, "raise", "substitute") == "substitute",
-            shuffle=bool(shuffle),
+            shuffle=whole("shuffle_block", shuffle_block, 1, 2**32 - 1) if shuffle else 0,
             threads=_core.cores() if threads is None else whole("threads", threads, 1, 1024),
         )
         if self._settings.dtype == "uint8" and not (mean is None and std is None):
@@ -205,7 +208,7 @@ class ImageLoader:
         return {
             "version": _STATE_VERSION,
             "dataset": self._fingerprint,
-            "shuffle": int(self._settings.shuffle),
+            "shuffle": self._settings.shuffle,
         }
 
     @cached_property

@@ -1,15 +1,13 @@
 """Reading records, at random and in order."""
 
 import errno
-import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import IO, Any, Self, overload
 
-from recio import _core
+from recio import _core, _files
 from recio._errors import CorruptionError
 from recio._types import Key, StrPath
 
@@ -132,18 +130,18 @@ def expand_paths(paths: StrPath | Iterable[StrPath]) -> list[str]:
     """Absolute paths. A glob gives its matches with numbers in order: `a2` before `a10`."""
     found = []
     for path in map(os.fsdecode, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        if os.path.exists(path) or not re.search(r"[*?[]", path):
+        if not re.search(r"[*?[]", path) or _files.exists(path):
             found.append(path)
             continue
-        matches = glob.glob(path, recursive=True)
+        matches = _files.matches(path)
         if not matches:
             raise FileNotFoundError(errno.ENOENT, "No file matches", path)
         # `train*` means the datasets, not their side files as well.
         sides = {side for match in matches for side in _core.side_files(match)}
-        found += sorted((m for m in matches if Path(m) not in sides), key=_natural_order)
+        found += sorted(set(matches) - sides, key=_natural_order)
     if not found:
         raise ValueError("the list of files is empty")
-    return [str(Path(path).absolute()) for path in found]
+    return list(map(_files.absolute, found))
 
 
 def _natural_order(path: str) -> tuple[list[Any], str]:

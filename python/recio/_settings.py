@@ -24,7 +24,7 @@ class Settings(NamedTuple):
     bias: list[float]
     raw_labels: bool
     substitute: bool
-    shuffle: bool
+    shuffle: int  # how many neighbours are shuffled as one, or 0
     threads: int
 
     @property

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, Self
 
-from recio import _core
+from recio import _core, _files
 from recio._headers import IRHeader, pack, pack_img, unpack, unpack_img
 from recio._reader import check_unchanged, is_pipe, stream
 from recio._types import Buffer, StrPath
@@ -38,7 +38,7 @@ class MXRecordIO(_core.Cursor):
         self._close()
         self.writable = self.flag == "w"
         self._open_files()
-        self._opened_in = os.getcwd() if not os.path.isabs(self.uri) else ""
+        self._absolute_uri = _files.absolute(self.uri)
         self.pid: int | None = os.getpid()
         self.is_open = True
 
@@ -74,7 +74,7 @@ class MXRecordIO(_core.Cursor):
         if self.is_open:
             if self.writable:
                 raise TypeError("an open writer cannot be pickled: its copy would empty the file")
-            state["uri"] = os.path.join(self._opened_in, self.uri)
+            state["uri"] = self._absolute_uri
             state["_pickled"] = self._fingerprint()
         return state
 
@@ -103,7 +103,7 @@ class MXIndexedRecordIO(MXRecordIO):
         self._key_list: list[Any] | None = None
         self._offset_by_key: dict[Any, int] | None = None
         self._locks: dict[int, threading.RLock] = {}
-        self._absolute_idx_path = os.path.abspath(self.idx_path)
+        self._absolute_idx_path = _files.absolute(self.idx_path)
         if self.writable:
             self._open_writer(self.uri, self.idx_path)
         else:

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from recio import _core
+from recio import _core, _files
 from recio._headers import pack, unpack
 from recio._types import StrPath
 from recio.tools._lists import Item, format_lines
@@ -40,6 +40,7 @@ def extract(path: StrPath, folder: StrPath, *, progress: bool = True) -> Extract
 
     `folder` must be new or empty.
     """
+    _files.require_local(folder)
     source, folder = Source(path), Path(folder)
     source.require_images()
     source.file.check_end()

@@ -1,6 +1,5 @@
 """`recio index`."""
 
-import os
 from typing import NamedTuple
 
 from recio import _core
@@ -38,7 +37,7 @@ def index(
     `CorruptionError` unless `accept_changed` is true.
     """
     # An interrupted first publication has no `.rec` yet.
-    size = os.path.getsize(path) if os.path.exists(path) else 0
+    size = _core.file_size(path) or 0
     with progress_bar(size, "B", progress) as advance:
         done = _core.index_file(path, checksums, force, accept_changed, advance)
     notes = [
@@ -51,5 +50,5 @@ def index(
         if applies
     ]
     built = {"idx": done["keys"], "recx": done["wrote_recx"]}
-    written = [str(_core.side_file(path, side)) for side in built if built[side]]
+    written = [_core.side_file(path, side) for side in built if built[side]]
     return IndexResult(done["records"], written, done["keys"], done["with_entry_points"], notes)

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from recio import _core
+from recio import _core, _files
 from recio._errors import CorruptionError
 from recio._types import Key, StrPath
 from recio.tools._progress import progress_bar
@@ -75,7 +74,7 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
     ):
         stated = stated or len(source.extras) - 1
     classes = stated or (None if found is None else len(found))
-    sides = [*_core.side_files(path), Path(path).with_name("property")]
+    sides = [*_core.side_files(path), os.path.join(os.path.dirname(path), "property")]
     notes = []
     if damage:
         notes.append("these figures cover only the records before the first damaged frame")
@@ -92,7 +91,7 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
     return Info(
         path,
         source.kind,
-        os.path.getsize(path),
+        _files.size(path),
         len(source.file),
         len(positions) if source.has_images else None,
         classes,
@@ -102,7 +101,7 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
         seen["formats"],
         (min(counts), max(counts)) if counts else None,
         is_exact or bool(stated),
-        [str(side) for side in sides if os.path.isfile(side)],
+        list(filter(_files.exists, sides)),
         damage,
         notes,
         columns,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
-from recio import _core
+from recio import _core, _files
 from recio._core import Writer
 from recio._types import StrPath
 from recio.tools._pack import CLASSES, check_name, check_outputs, format_classes, is_input
@@ -26,15 +26,15 @@ class Outputs(ExitStack):
     ) -> None:
         super().__init__()
         self.paths = [path for paths in outs.values() for path in paths]
-        owners = {file: rec for rec in recs for file in _files(rec)}
+        owners = {file: rec for rec in recs for file in _own_files(rec)}
         for path in self.paths:
             check_name(path)
-            for file in _files(path):
+            for file in _own_files(path):
                 if owner := owners.get(file):
                     raise ValueError(f"the output {path} would share files with {owner}")
                 owners[file] = path
             for side in _core.side_files(path):
-                if is_input(side, lists) and side.suffix != ".lst":
+                if is_input(side, lists) and not side.endswith(".lst"):
                     raise ValueError(f"{side} is an input, and the output {path} would replace it")
         self._lists = lists
         inputs = [*recs, *lists]
@@ -50,7 +50,7 @@ class Outputs(ExitStack):
 
     @contextmanager
     def writer(self, path: str, names: list[str] | None, sync: bool = True) -> Iterator[Writer]:
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        _files.make_folder_for(path)
         with Writer(path, sync=sync) as writer:
             yield writer
             if names is None:
@@ -66,10 +66,10 @@ class Outputs(ExitStack):
         for dataset in self._sealed:
             dataset.publish()
         for path in self._outdated:
-            path.unlink(missing_ok=True)
+            _files.remove(path)
 
 
-def _files(rec: StrPath) -> set[str]:
+def _own_files(rec: StrPath) -> set[str]:
     """Even those that do not exist: a new `.idx` there would be taken for this file's."""
     files: list[StrPath] = [rec, _core.side_file(rec, "idx"), _core.side_file(rec, "recx")]
     return set(map(os.path.realpath, files))

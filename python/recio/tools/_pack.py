@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from recio import _core
+from recio import _core, _files
 from recio._types import StrPath
 from recio.tools._folders import IMAGE_EXTENSIONS, extension, list_folder, walk
 from recio.tools._lists import Item, read_list
@@ -43,6 +43,7 @@ def pack(
     """
     source, out = os.fspath(source), os.fspath(out)
     check_name(out)
+    _files.require_local(source, root or "")
     inputs = [source]
     if isinstance(classes, str | os.PathLike):
         inputs.append(_classes_file(classes))
@@ -83,12 +84,12 @@ def pack(
         encoding = ".jpg"
     changes = resize is not None or center_crop or encoding is not None
     recipe = Recipe("always" if changes else "if rotated", resize, center_crop, encoding, quality)
-    os.makedirs(os.path.dirname(out) or ".", exist_ok=True)
+    _files.make_folder_for(out)
     result = write_outputs(
         outputs, os.fspath(root), recipe, threads=threads, skip_bad=skip_bad, progress=progress
     )
     for path in outdated:
-        path.unlink(missing_ok=True)
+        _files.remove(path)
     if result.reencoded and not changes:
         notes.append(f"{result.reencoded} photos had an EXIF rotation, and were re-encoded upright")
     return result._replace(classes=names, skipped=strays + result.skipped, notes=notes)
@@ -110,7 +111,7 @@ def shard_paths(out: str, shards: int) -> list[str]:
 
 def read_classes(path: StrPath) -> list[str]:
     try:
-        names = json.loads(Path(path).read_bytes())
+        names = json.loads(_files.read(path))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path}: not JSON: {error}") from None
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
@@ -124,7 +125,7 @@ def format_classes(names: Sequence[str]) -> bytes:
 
 def _classes_file(path: StrPath) -> str:
     path = os.fspath(path)
-    return str(_core.side_file(path, CLASSES)) if extension(path) == ".rec" else path
+    return _core.side_file(path, CLASSES) if extension(path) == ".rec" else path
 
 
 def _folder_items(
@@ -168,23 +169,23 @@ def _folder_items(
 
 
 def is_input(path: StrPath, inputs: Sequence[str]) -> bool:
-    return os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs)
+    return any(_files.same(path, other) for other in inputs)
 
 
-def check_outputs(out: str, paths: Sequence[str], inputs: Sequence[str], force: bool) -> list[Path]:
+def check_outputs(out: str, paths: Sequence[str], inputs: Sequence[str], force: bool) -> list[str]:
     """Returns the files of an earlier run with other shards, which a glob would mix with ours."""
     stem, suffix = os.path.splitext(out)
     digits = "[0-9]" * 5
-    earlier = [out, *glob.glob(f"{glob.escape(stem)}-{digits}-of-{digits}{suffix}")]
+    earlier = [out, *_files.matches(f"{glob.escape(stem)}-{digits}-of-{digits}{suffix}")]
     current = set(paths)
     outdated = []
     for rec in dict.fromkeys([*paths, *earlier]):
         if is_input(rec, inputs):
             raise ValueError(f"{rec} is an input, so it cannot be the output")
-        if rec not in current and not os.path.exists(rec):
+        if rec not in current and not _files.exists(rec):
             continue
-        for path in (Path(rec), *_core.side_files(rec)):
-            if path.exists() and not is_input(path, inputs):
+        for path in (rec, *_core.side_files(rec)):
+            if _files.exists(path) and not is_input(path, inputs):
                 if not force:
                     raise already_exists(path)
                 if rec not in current:

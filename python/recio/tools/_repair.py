@@ -3,7 +3,7 @@
 import os
 from typing import Any, NamedTuple
 
-from recio import _core
+from recio import _core, _files
 from recio._types import Key, StrPath
 from recio.tools._index import KEY_NOTES
 from recio.tools._outputs import Outputs
@@ -48,7 +48,7 @@ def repair(
     records. `plain` turns a face set into a plain image set.
     """
     path, out = os.fspath(path), os.fspath(out)
-    size, names = os.path.getsize(path), class_names(path)
+    size, names = _files.size(path), class_names(path)
     with Outputs({out: [out]}, [path], force) as outputs:
         with outputs.writer(out, names) as writer, progress_bar(2 * size, "B", progress) as advance:
             done = _core.repair_file(path, writer, checksums, decode, strict, plain, advance)

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from recio import _files
 from recio._boxes import unpack_boxes
 from recio._errors import CorruptionError
 from recio._headers import unpack
@@ -44,6 +45,7 @@ def show(
     from recio import _opencv
 
     source, out = Source(path), os.fspath(out)
+    _files.require_local(out)
     source.require_images()
     if extension(out) not in (".png", ".jpg", ".jpeg") or is_input(out, [source.path]):
         raise ValueError(f"{out}: the sheet is a new file whose name ends in .png or .jpg")

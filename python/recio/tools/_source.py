@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from recio import _core
+from recio import _core, _files
 from recio._types import StrPath
 from recio.tools._pack import CLASSES, read_classes
 from recio.tools._progress import progress_bar
@@ -26,7 +26,7 @@ def spread(positions: Sequence[int], count: int) -> Sequence[int]:
 
 def class_names(rec: StrPath) -> list[str] | None:
     path = _core.side_file(rec, CLASSES)
-    return read_classes(path) if path.exists() else None
+    return read_classes(path) if _files.exists(path) else None
 
 
 class Source:

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from recio import _core
+from recio import _core, _files
 from recio._errors import CorruptionError
 from recio._types import Key, StrPath
 from recio.tools._progress import progress_bar
@@ -38,7 +38,7 @@ class VerifyResult(NamedTuple):
 def verify(path: StrPath, *, decode: bool = False, progress: bool = True) -> VerifyResult:
     """Finds every problem in a `.rec` and its side files, and with `decode` in its images."""
     path = os.fspath(path)
-    with progress_bar(os.path.getsize(path), "B", progress) as advance:
+    with progress_bar(_files.size(path), "B", progress) as advance:
         done = _core.verify_file(path, decode, advance)
     problems = [Problem(*problem) for problem in done["problems"]]
     kinds = {problem.kind for problem in problems}

@@ -13,7 +13,7 @@ use pyo3::marker::Ungil;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use recio_format::arrays::Mapping;
-use recio_format::{Record, RecordFile, threads};
+use recio_format::{Record, RecordFile, RecordSet, threads};
 
 use crate::errors::OrRaise;
 
@@ -92,6 +92,18 @@ pub fn copy_record<'py>(py: Python<'py>, record: Record<'_>) -> PyResult<Bound<'
     let (bytes, out) = unsafe { blank_bytes(py, record.payload_len())? };
     detach_if(py, out.len() >= LONG_COPY, || record.copy_to(out)).or_raise()?;
     Ok(bytes)
+}
+
+#[inline]
+pub fn copy_from_set<'py>(
+    py: Python<'py>,
+    set: &RecordSet,
+    position: usize,
+) -> PyResult<Bound<'py, PyAny>> {
+    copy_record(
+        py,
+        detach_if(py, set.is_remote(), || set.record(position)).or_raise()?,
+    )
 }
 
 pub fn copy_records<'py>(
@@ -179,10 +191,13 @@ pub fn view_record<'py>(
     file: &Arc<RecordFile>,
     position: usize,
 ) -> PyResult<Bound<'py, PyMemoryView>> {
-    let record = file.record(position).or_raise()?;
+    let record = detach_if(py, file.is_remote(), || file.record(position)).or_raise()?;
     let is_long = record.payload_len() >= LONG_COPY;
     let owner = match detach_if(py, is_long, || record.payload()).or_raise()? {
         std::borrow::Cow::Owned(joined) => PyBytes::new(py, &joined).into_any(),
+        std::borrow::Cow::Borrowed(payload) if file.is_remote() => {
+            PyBytes::new(py, payload).into_any()
+        }
         std::borrow::Cow::Borrowed(payload) => {
             let mapped = MappedBytes {
                 _owner: file.clone(),

@@ -18,7 +18,7 @@ use crate::keys::{self, with_key};
 const UNKNOWN: usize = usize::MAX;
 
 /// What the next `read` returns.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Next {
     /// The record on this line of the index.
     Line(usize),
@@ -85,12 +85,21 @@ impl Cursor {
         py: Python<'py>,
         file: &RecordFile,
         next: Next,
+        is_shared: bool,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let (record, number) = match next {
+        let (record, number) = detach_if(py, file.is_remote(), || match next {
             Next::Line(position) => (file.record(position).map(Some), UNKNOWN),
             Next::Sought(offset) => (file.record_at_offset(offset, UNKNOWN).map(Some), UNKNOWN),
             Next::Following(offset, number) => (file.next_record(offset, number), number),
-        };
+        });
+        if is_shared
+            && file.is_remote()
+            && let (file, now) = self.reading()?
+            && now != next
+        {
+            // Another thread moved the cursor meanwhile.
+            return self.read_from(py, &file, now, true);
+        }
         let Some(record) = record.or_raise()? else {
             return Ok(None);
         };
@@ -184,7 +193,7 @@ impl Cursor {
             State::Reading(file, _) => (Some(file.shared_index()), Ok(())),
             State::Writing(writer) if !writer.is_inherited() => match writer.lock(py)?.take() {
                 Some(mut writer) => {
-                    let outcome = py.detach(|| writer.flush());
+                    let outcome = py.detach(|| writer.finish());
                     (Some(Arc::new(writer.into_index())), outcome)
                 }
                 None => (None, Ok(())),
@@ -206,7 +215,7 @@ impl Cursor {
     /// The next record, or `None` at the end.
     fn read<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let refusal = match self.reading() {
-            Ok((file, next)) => return self.read_from(py, &file, next),
+            Ok((file, next)) => return self.read_from(py, &file, next, true),
             Err(refusal) => refusal,
         };
         let mut records = match &*self.state() {
@@ -264,7 +273,7 @@ impl Cursor {
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let (this, (file, _)) = (slf.get(), slf.get().reading()?);
         match this.line_of(&file, idx)? {
-            Some(line) => this.read_from(slf.py(), &file, Next::Line(line)),
+            Some(line) => this.read_from(slf.py(), &file, Next::Line(line), false),
             None => slf.call_method1("_read_idx_in_steps", (idx,)).map(Some),
         }
     }

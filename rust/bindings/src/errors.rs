@@ -42,6 +42,11 @@ fn exception(py: Python<'_>, error: Error) -> PyResult<PyErr> {
         }
         Error::Io(failure) => {
             let (path, source) = *failure;
+            // Ctrl-C during a request.
+            let source = match source.downcast::<PyErr>() {
+                Ok(raised) => return Ok(raised),
+                Err(source) => source,
+            };
             let (errno, text) = if let Some(code) = source.raw_os_error() {
                 let suffix = format!(" (os error {code})");
                 (code, source.to_string().replace(&suffix, ""))
@@ -49,6 +54,8 @@ fn exception(py: Python<'_>, error: Error) -> PyResult<PyErr> {
                 let name = match source.kind() {
                     ErrorKind::IsADirectory => "EISDIR",
                     ErrorKind::WouldBlock => "EAGAIN",
+                    ErrorKind::NotFound => "ENOENT",
+                    ErrorKind::PermissionDenied => "EACCES",
                     _ => "EIO",
                 };
                 (

@@ -57,7 +57,9 @@ impl Images {
     #[new]
     fn new(py: Python<'_>, records: &Records) -> PyResult<Self> {
         let records = records.set()?.clone();
-        Ok(Self(Arc::new(py.detach(|| ImageSet::new(records)))))
+        Ok(Self(Arc::new(
+            py.detach(|| ImageSet::new(records)).or_raise()?,
+        )))
     }
 
     fn __len__(&self) -> usize {
@@ -72,7 +74,7 @@ impl Images {
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         let (py, number) = (index.py(), position_in(self.0.len(), index)?);
         let decoded = py.detach(|| {
-            self.0.with_image(number, |image| {
+            self.0.with_image(number, None, |image| {
                 let decode = |renderer: &mut recio_image::Renderer| {
                     renderer.guarded(image, |r| r.whole(image.bytes))
                 };
@@ -93,11 +95,15 @@ impl Images {
         for (first, labels) in (0..).step_by(round).zip(labels.chunks_mut(round)) {
             let jobs = (first..).step_by(PER_JOB).zip(labels.chunks_mut(PER_JOB));
             let fill = |(first, labels): (usize, &mut [Label])| {
-                (first..).zip(labels).try_for_each(|(number, label)| {
-                    self.0
-                        .with_image(number, |image| Label::of(image, raw))
-                        .map(|found| *label = found)
-                })
+                let fetched = self.0.fetch(first..first + labels.len())?;
+                (first..)
+                    .zip(fetched)
+                    .zip(labels)
+                    .try_for_each(|((number, fetched), label)| {
+                        self.0
+                            .with_image(number, fetched, |image| Label::of(image, raw))
+                            .map(|found| *label = found)
+                    })
             };
             py.detach(|| threads::try_for_each(cores, jobs, fill))
                 .or_raise()?;
@@ -107,15 +113,16 @@ impl Images {
     }
 
     /// Whether most of some evenly spaced images have boxes for labels.
-    fn is_detection_set(&self) -> bool {
+    fn is_detection_set(&self, py: Python<'_>) -> PyResult<bool> {
         let sampled = (0..self.0.len()).step_by(self.0.len() / 32 + 1);
-        let has_boxes = |&number: &usize| {
-            let labels = self
-                .0
-                .with_image(number, |image| Ok(Vec::from_iter(image.header.labels())));
-            labels.is_ok_and(|labels| detection_layout(&labels).is_some())
+        let has_boxes = |(number, fetched)| {
+            let labels = self.0.with_image(number, fetched, |image| {
+                Ok(Vec::from_iter(image.header.labels()))
+            });
+            usize::from(labels.is_ok_and(|labels| detection_layout(&labels).is_some()))
         };
-        2 * sampled.clone().filter(has_boxes).count() > sampled.len()
+        let fetched = py.detach(|| self.0.fetch(sampled.clone())).or_raise()?;
+        Ok(2 * sampled.clone().zip(fetched).map(has_boxes).sum::<usize>() > sampled.len())
     }
 
     fn _key<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

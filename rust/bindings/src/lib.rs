@@ -7,6 +7,7 @@ mod cursor;
 mod errors;
 mod exclusive;
 mod exports;
+mod files;
 mod header;
 mod images;
 mod inspect;
@@ -26,11 +27,14 @@ mod _core {
         arena::allocate,
         arrays::{ArrayFile, ArrayWriter, PlainFile, StagedFile},
         cursor::Cursor,
+        files::{
+            file_size, is_url, list_objects, read_object, remove_object, side_file, side_files,
+        },
         header::{is_detection_label, pack_record, unpack_header},
         images::Images,
         inspect::inspect_image,
         loader::{Epoch, Steps},
-        reader::{RecordFile, Records, side_file, side_files},
+        reader::{RecordFile, Records},
         source::{Source, repeated_key},
         stream::{Parser, Scan},
         tools::{index_file, repair_file, verify_file},
@@ -40,6 +44,11 @@ mod _core {
     #[pymodule_export]
     #[expect(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init() {
+        crate::files::install_object_stores();
+    }
 
     /// How many cores this process may use, under its affinity and its container's quota.
     #[pyo3::pyfunction]

@@ -60,7 +60,7 @@ struct Settings {
     bias: [f32; 3],
     raw_labels: bool,
     substitute: bool,
-    shuffle: bool,
+    shuffle: u32,
     threads: usize,
 }
 

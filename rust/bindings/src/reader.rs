@@ -5,22 +5,11 @@ use std::sync::{Arc, OnceLock};
 use pyo3::exceptions::{PyIndexError, PyKeyError, PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyList, PyMemoryView, PySlice, PyTuple};
-use recio_format::files::{SIDE_FILES, beside};
-use recio_format::{IndexSource, RecordSet};
+use recio_format::{IndexSource, RecordSet, fetch};
 
-use crate::buffers::{copy_record, copy_records, detach_if, view_record};
+use crate::buffers::{copy_from_set, copy_records, detach_if, view_record};
 use crate::errors::OrRaise;
 use crate::keys::{self, with_key};
-
-#[pyfunction]
-pub fn side_file(rec: PathBuf, extension: &str) -> PathBuf {
-    beside(&rec, extension)
-}
-
-#[pyfunction]
-pub fn side_files(rec: PathBuf) -> [PathBuf; SIDE_FILES.len()] {
-    SIDE_FILES.map(|extension| beside(&rec, extension))
-}
 
 #[pyclass(frozen, module = "recio._core")]
 pub struct RecordFile(Arc<recio_format::RecordFile>);
@@ -126,10 +115,7 @@ impl Records {
             part.cast::<Self>()?.get().attach(records)?;
             return Ok(part);
         }
-        copy_record(
-            slf.py(),
-            set.record(position_in(set.len(), index)?).or_raise()?,
-        )
+        copy_from_set(slf.py(), set, position_in(set.len(), index)?)
     }
 
     fn __iter__(&self) -> PyResult<RecordIterator> {
@@ -154,14 +140,15 @@ impl Records {
             index => position_in(set.len(), &index),
         });
         let positions: Vec<usize> = checked.collect::<PyResult<_>>()?;
-        let records = detach_if(py, positions.len() > 1024, || set.records(&positions));
+        let is_long = positions.len() > 1024 || set.is_remote() || fetch::is_disk_cold();
+        let records = detach_if(py, is_long, || set.records(&positions));
         PyList::new(py, copy_records(py, &records.or_raise()?)?)
     }
 
     /// The record with this key. If the `.idx` repeats the key, its later line counts.
     fn by_key<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         match self._position(key)? {
-            Some(position) => copy_record(key.py(), self.set()?.record(position).or_raise()?),
+            Some(position) => copy_from_set(key.py(), self.set()?, position),
             None => Err(PyKeyError::new_err((key.clone().unbind(),))),
         }
     }
@@ -226,6 +213,6 @@ impl RecordIterator {
             return Ok(None);
         }
         self.next.store(position + 1, Relaxed);
-        copy_record(py, self.set.record(position).or_raise()?).map(Some)
+        copy_from_set(py, &self.set, position).map(Some)
     }
 }

@@ -107,8 +107,10 @@ impl Source {
             .all(|key| matches!(key, Key::Int(0..))))
     }
 
-    fn is_array_store(&self) -> bool {
-        tools::is_array_store(self.0.storage().bytes_from(0))
+    fn is_array_store(&self) -> PyResult<bool> {
+        Ok(tools::is_array_store(
+            &self.0.storage().read([0..512; 1]).or_raise()?[0],
+        ))
     }
 
     /// Raises unless the file ends where its side files say, with a whole record.
@@ -126,8 +128,8 @@ impl Source {
     }
 
     /// For a face set, the positions of its records that are no images.
-    fn face_set_extras(&self, py: Python<'_>) -> Option<Vec<usize>> {
-        py.detach(|| face_set_extras(&self.0))
+    fn face_set_extras(&self, py: Python<'_>) -> PyResult<Option<Vec<usize>>> {
+        py.detach(|| face_set_extras(&self.0)).or_raise()
     }
 
     /// Every position but the sorted `excluded`, as native `u32`.

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use recio_format::{IndexSource, RecordFile, Stream};
 
-use crate::buffers::{copy_record, with_bytes};
+use crate::buffers::{copy_record, detach_if, with_bytes};
 use crate::errors::OrRaise;
 
 /// The records of a regular file, in order.
@@ -39,7 +39,14 @@ impl Scan {
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let (offset, number) = (self.offset.load(Relaxed), self.number.load(Relaxed));
-        let Some(record) = self.file.next_record(offset, number).or_raise()? else {
+        let next = detach_if(py, self.file.is_remote(), || {
+            self.file.next_record(offset, number)
+        });
+        if self.offset.load(Relaxed) != offset {
+            // Another thread took this record meanwhile.
+            return self.__next__(py);
+        }
+        let Some(record) = next.or_raise()? else {
             return Ok(None);
         };
         self.offset.store(record.end(), Relaxed);

@@ -4,6 +4,10 @@ use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
+use crate::error::{IoContext, Result, optional};
+use crate::remote::is_url;
+use crate::storage::Object;
+
 pub const IDX: &str = "idx";
 pub const RECX: &str = "recx";
 /// Every file that is published together with a `.rec`.
@@ -29,6 +33,18 @@ fn side_name(rec: &Path, extension: &str) -> PathBuf {
     let mut name = OsString::from(rec);
     name.push(format!(".{extension}"));
     name.into()
+}
+
+/// The length of a file or an object, or `None` if there is none.
+pub fn size(path: &Path) -> Result<Option<u64>> {
+    optional(match is_url(path) {
+        true => Object::open(path).map(|object| object.size()),
+        false => path.metadata().map(|file| file.len()).on(path),
+    })
+}
+
+pub fn exists(path: &Path) -> Result<bool> {
+    Ok(size(path)?.is_some())
 }
 
 /// Where writing to `path` would put the data, so that a symbolic link stays one.

@@ -171,6 +171,45 @@ impl Walk {
     }
 }
 
+impl Walk {
+    /// After [`Fault::Cut`]: how many bytes to try next, which is more than there were.
+    pub(crate) fn likely_len(&self, bytes: &[u8]) -> usize {
+        match parse_header(&bytes[self.stored.min(bytes.len())..]) {
+            Some((WHOLE | LAST, len)) => self.stored + HEADER_LEN + len.next_multiple_of(4),
+            Some((_, len)) => 2 * (self.stored + HEADER_LEN + len.next_multiple_of(4)),
+            None => 2 * (bytes.len() + HEADER_LEN),
+        }
+    }
+}
+
+/// [`Frames`] without their bytes, for those who own the bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub stored_len: usize,
+    pub payload_len: usize,
+    joining: Joining,
+}
+
+impl Shape {
+    #[inline]
+    pub fn of(frames: Frames<'_>) -> Self {
+        Self {
+            stored_len: frames.stored.len(),
+            payload_len: frames.len,
+            joining: frames.joining,
+        }
+    }
+
+    #[inline]
+    pub fn over(self, bytes: &[u8]) -> Frames<'_> {
+        Frames {
+            stored: &bytes[..self.stored_len],
+            len: self.payload_len,
+            joining: self.joining,
+        }
+    }
+}
+
 /// How a record's parts make its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Joining {

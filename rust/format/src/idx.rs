@@ -2,6 +2,7 @@
 
 use crate::frame::{Frames, find_magic};
 use crate::keys::{Key, Keys, MAX_KEYS};
+use crate::storage::Storage;
 
 /// How many lines of titles and column names may stand above the first record.
 const MAX_TITLE_LINES: usize = 8;
@@ -233,11 +234,15 @@ pub fn without_spreadsheet_fraction(key: Key<'_>) -> Key<'_> {
 ///
 /// People often leave out the last line end, so that alone is no fault. It is one if more digits
 /// would give a record of `rec` that the index does not list.
-pub fn may_be_cut(text: &[u8], index: &Index, rec: &[u8]) -> bool {
+pub fn may_be_cut(text: &[u8], index: &Index, rec: &Storage) -> bool {
     let (Some(b'0'..=b'9'), Some(&last @ 1..)) = (text.last(), index.offsets.last()) else {
         return false;
     };
-    let mut listed = index.offsets.clone();
+    if rec.object().is_some() {
+        // The search would be a download.
+        return last.saturating_mul(10) < rec.len();
+    }
+    let (rec, mut listed) = (rec.bytes_from(0), index.offsets.clone());
     listed.sort_unstable();
     let (mut start, mut end) = (last as usize, (last as usize).saturating_add(1));
     loop {

@@ -7,10 +7,13 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::fetch::{self, Fetched};
 use crate::header::Header;
 use crate::keys::Key;
-use crate::record_file::{Record, RecordFile};
+use crate::record::Record;
+use crate::record_file::RecordFile;
 use crate::record_set::RecordSet;
+use crate::storage::Storage;
 
 /// A frame with a header and a few labels. Every image record is longer.
 const LONGEST_WITHOUT_IMAGE: u64 = 64;
@@ -19,21 +22,29 @@ const LONGEST_WITHOUT_IMAGE: u64 = 64;
 ///
 /// It reads only records that are likely to be such. An unreadable one counts as an image, so that
 /// its damage is reported when it is read.
-pub fn face_set_extras(file: &RecordFile) -> Option<Vec<usize>> {
-    let first_label_if_empty = |position| {
-        let payload = file.record(position).ok()?.payload().ok()?;
-        let (header, image) = Header::parse(&payload).ok()?;
-        header
-            .labels()
-            .next()
-            .filter(|_| image.is_empty() && header.flag() > 0)
+pub fn face_set_extras(file: &RecordFile) -> Result<Option<Vec<usize>>> {
+    let first_labels_if_empty = |positions: &[usize]| -> Result<Vec<Option<f32>>> {
+        let places = Vec::from_iter(positions.iter().map(|&position| (file, position)));
+        let mut fetched = fetch::fetch(&places, false)?.into_iter();
+        let label = |&position| {
+            let record = file
+                .fetched_record(position, fetched.next().flatten())
+                .ok()?;
+            let payload = record.payload().ok()?;
+            let (header, image) = Header::parse(&payload).ok()?;
+            header
+                .labels()
+                .next()
+                .filter(|_| image.is_empty() && header.flag() > 0)
+        };
+        Ok(positions.iter().map(label).collect())
     };
     let keys = file.known_keys();
     let zero = keys.and_then(|keys| keys.find(Key::Int(0)));
-    let first_person = zero.and_then(first_label_if_empty);
+    let first_person = first_labels_if_empty(zero.as_slice())?.pop().flatten();
     let is_declared = first_person.is_some() || has_property_file(file);
     if keys.is_some() && !is_declared {
-        return None;
+        return Ok(None);
     }
     let is_extra_key = |position| match (keys.map(|keys| keys.get(position)), first_person) {
         (Some(Key::Int(key)), Some(first)) => key == 0 || key as f32 >= first,
@@ -52,33 +63,37 @@ pub fn face_set_extras(file: &RecordFile) -> Option<Vec<usize>> {
     // A filtered index hides sizes, so the neighbours of each find are tried too.
     let mut to_try: Vec<usize> = (0..order.len()).filter(is_likely).collect();
     let (mut tried, mut extras) = (vec![false; order.len()], Vec::new());
-    while let Some(place) = to_try.pop() {
-        if tried
-            .get_mut(place)
-            .is_some_and(|tried| !std::mem::replace(tried, true))
-            && first_label_if_empty(position_at(place)).is_some()
-        {
-            extras.push(position_at(place));
-            to_try.extend([place.wrapping_sub(1), place + 1]);
+    while !to_try.is_empty() {
+        let mut wave = to_try.split_off(to_try.len().saturating_sub(4096));
+        wave.retain(|&place| {
+            tried
+                .get_mut(place)
+                .is_some_and(|tried| !std::mem::replace(tried, true))
+        });
+        let positions = Vec::from_iter(wave.iter().map(|&place| position_at(place)));
+        for (place, label) in wave.into_iter().zip(first_labels_if_empty(&positions)?) {
+            if label.is_some() {
+                extras.push(position_at(place));
+                to_try.extend([place.wrapping_sub(1), place + 1]);
+            }
         }
     }
     extras.sort_unstable();
-    (is_declared || !extras.is_empty()).then_some(extras)
+    Ok((is_declared || !extras.is_empty()).then_some(extras))
 }
 
 /// InsightFace's `property` holds three numbers: classes, height and width.
 pub(crate) fn has_property_file(file: &RecordFile) -> bool {
     let path = file.path().with_file_name("property");
-    let is_small = path
-        .metadata()
-        .is_ok_and(|file| file.is_file() && file.len() < 4096);
     let has_three_numbers = |line: &[u8]| {
         let numbers = line.split(|byte| !byte.is_ascii_digit() && *byte != b'.');
         numbers.filter(|number| !number.is_empty()).count() == 3
     };
-    is_small
-        && std::fs::read(path)
-            .is_ok_and(|text| text.split(|&byte| byte == b'\n').any(has_three_numbers))
+    let is_declared = |file: Storage| {
+        let text = file.read([0..4096; 1]);
+        text.is_ok_and(|[text]| text.split(|&byte| byte == b'\n').any(has_three_numbers))
+    };
+    Storage::open_lazily(&path).is_ok_and(is_declared)
 }
 
 /// The images of a record set, numbered from 0 in its order.
@@ -91,10 +106,10 @@ pub struct ImageSet {
 }
 
 impl ImageSet {
-    pub fn new(records: RecordSet) -> Self {
+    pub fn new(records: RecordSet) -> Result<Self> {
         let (mut extras, mut face_files) = (Vec::new(), Vec::new());
         for (number, file) in records.files().iter().enumerate() {
-            if let Some(found) = face_set_extras(file) {
+            if let Some(found) = face_set_extras(file)? {
                 extras.extend(
                     found
                         .iter()
@@ -109,11 +124,11 @@ impl ImageSet {
             *position -= earlier_extras;
         }
         crate::storage::distrust_signal_handler();
-        Self {
+        Ok(Self {
             records,
             images_before_extra: extras,
             face_files,
-        }
+        })
     }
 
     pub fn records(&self) -> &RecordSet {
@@ -150,14 +165,28 @@ impl ImageSet {
         (low < self.len() && self.position(low) == position).then_some(low)
     }
 
+    /// Waits until these images are at hand, and gives what [`ImageSet::with_image`] takes for each.
+    pub fn fetch(
+        &self,
+        images: impl Iterator<Item = usize>,
+    ) -> Result<impl Iterator<Item = Fetched>> {
+        let places = self
+            .records
+            .places(images.map(|image| self.position(image)));
+        Ok(fetch::fetch(&places, true)?
+            .into_iter()
+            .chain(std::iter::repeat(None)))
+    }
+
     /// Lends `work` a checked image record. Whatever it made of a shrinking file is dropped.
     pub fn with_image<T>(
         &self,
         image: usize,
+        fetched: Fetched,
         work: impl FnOnce(&Image<'_>) -> Result<T>,
     ) -> Result<T> {
         let (file, position) = self.records.locate(self.position(image));
-        let record = file.record(position)?;
+        let record = file.fetched_record(position, fetched)?;
         let payload = record.payload()?;
         let (header, bytes) = Header::parse(&payload).map_err(|cause| record.damage(cause))?;
         let is_face = self
@@ -165,7 +194,7 @@ impl ImageSet {
             .binary_search(&Arc::as_ptr(file).addr())
             .is_ok();
         let outcome = work(&Image {
-            record,
+            record: &record,
             header,
             bytes,
             is_face,
@@ -175,7 +204,7 @@ impl ImageSet {
 }
 
 pub struct Image<'a> {
-    pub record: Record<'a>,
+    pub record: &'a Record<'a>,
     pub header: Header<'a>,
     /// The encoded image.
     pub bytes: &'a [u8],

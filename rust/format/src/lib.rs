@@ -1,7 +1,9 @@
 //! MXNet's RecordIO format: byte layouts as pure functions, and the readers and writers over them.
 
 pub mod arrays;
+mod bucket_publication;
 mod error;
+pub mod fetch;
 pub mod files;
 mod fork;
 pub mod frame;
@@ -13,9 +15,11 @@ mod mistaken;
 mod parts;
 mod plain_writer;
 pub mod publish;
+mod record;
 mod record_file;
 mod record_set;
 pub mod recx;
+pub mod remote;
 pub mod sink;
 pub mod storage;
 mod stream;
@@ -27,7 +31,8 @@ pub use error::{Corruption, Error, IoContext, Result};
 pub use fork::Process;
 pub use keys::{Key, Keys};
 pub use plain_writer::PlainWriter;
-pub use record_file::{IndexSource, Record, RecordFile};
+pub use record::Record;
+pub use record_file::{IndexSource, RecordFile};
 pub use record_set::RecordSet;
 pub use stream::Stream;
 pub use writer::{Sealed, WriteOptions, Writer};

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+use crate::error::Result;
 use crate::frame::{Fault, Frames};
+use crate::storage::Storage;
 
 /// How far into a file to look, so that one split record does not cost a scan of all of it.
 const PROBED_BYTES: usize = 64 << 20;
@@ -21,17 +23,18 @@ impl Parts {
     }
 
     /// A split record of the file `rec`, as its writer meant it.
-    pub fn join<'a>(&self, frames: Frames<'a>, rec: &[u8]) -> Result<Frames<'a>, Fault> {
+    pub fn join<'a>(&self, frames: Frames<'a>, rec: &Storage) -> Result<Result<Frames<'a>, Fault>> {
         if self.0.load(Relaxed) == UNDECIDED {
-            let is_shown = shows_concatenation(rec);
+            let [start] = rec.read([0..2 * PROBED_BYTES as u64; 1])?;
+            let is_shown = shows_concatenation(&start);
             self.0
                 .store(if is_shown { CONCATENATED } else { MXNET }, Relaxed);
         }
-        match self.0.load(Relaxed) {
+        Ok(match self.0.load(Relaxed) {
             CONCATENATED => Ok(frames.concatenated()),
             _ if frames.is_concatenated() => Err(Fault::UnalignedPart),
             _ => Ok(frames),
-        }
+        })
     }
 }
 

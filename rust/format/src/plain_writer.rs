@@ -3,11 +3,13 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use crate::bucket_publication::Staged;
 use crate::error::{Error, IoContext, Result, optional};
 use crate::files::{RECX, beside, follow_links};
 use crate::idx::{self, Index};
 use crate::keys::Key;
 use crate::publish::Publication;
+use crate::remote::is_url;
 use crate::sink::Sink;
 
 pub struct PlainWriter {
@@ -16,6 +18,8 @@ pub struct PlainWriter {
     idx: Option<Sink>,
     index: Index,
     line: Vec<u8>,
+    /// Those of the files that go to an object store at the end.
+    uploads: Staged,
 }
 
 impl PlainWriter {
@@ -28,16 +32,29 @@ impl PlainWriter {
             return Err(Error::invalid(path, "the index needs a path of its own"));
         }
         // The index first: a mistake in its path must not cost the old records.
-        let idx = idx_path.map(fresh_file).transpose()?;
-        let rec = fresh_file(path)?;
+        let uploads = Staged::default();
+        let open = |path| {
+            if is_url(path) {
+                uploads.add(path)
+            } else {
+                fresh_file(path)
+            }
+        };
+        let idx = idx_path.map(open).transpose()?;
+        let rec = open(path)?;
         let recx = beside(path, RECX);
-        optional(fs::remove_file(follow_links(&recx)).on(&recx))?;
+        if is_url(path) {
+            uploads.remove(&recx);
+        } else {
+            optional(fs::remove_file(follow_links(&recx)).on(&recx))?;
+        }
         Ok(Self {
             path: path.into(),
             rec,
             idx,
             index: Index::default(),
             line: Vec::new(),
+            uploads,
         })
     }
 
@@ -83,9 +100,10 @@ impl PlainWriter {
     }
 
     /// Fails if any write has failed.
-    pub fn flush(&mut self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
         self.rec.flush()?;
-        self.idx.as_mut().map_or(Ok(()), Sink::flush)
+        self.idx.as_mut().map_or(Ok(()), Sink::flush)?;
+        self.uploads.publish(&self.path)
     }
 
     pub fn into_index(self) -> Index {

@@ -9,9 +9,11 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::bucket_publication::Staged;
 use crate::error::{Corruption, Error, IoContext, Result, optional};
 use crate::files::{IDX, RECX, SIDE_FILES, beside, follow_links, hidden, identity};
 use crate::fork::Process;
+use crate::remote::is_url;
 use crate::sink::Sink;
 
 const STAGED: &str = "partial";
@@ -30,7 +32,79 @@ const REPLACING: &str = "commit";
 const APPENDING: &str = "append";
 
 /// The right to change a dataset. Dropping it discards what was staged.
-pub struct Publication {
+pub struct Publication(Target);
+
+enum Target {
+    Folder(InFolder),
+    Bucket(PathBuf, Staged),
+}
+
+impl Publication {
+    pub fn begin(rec: &Path, sync: bool) -> Result<Self> {
+        Ok(Self(match is_url(rec) {
+            true => Target::Bucket(rec.into(), Staged::default()),
+            false => Target::Folder(InFolder::begin(rec, sync)?),
+        }))
+    }
+
+    pub fn rec_path(&self) -> &Path {
+        match &self.0 {
+            Target::Folder(InFolder { rec, .. }) | Target::Bucket(rec, _) => rec,
+        }
+    }
+
+    pub fn stage_rec(&self) -> Result<Sink> {
+        match &self.0 {
+            Target::Folder(folder) => folder.stage_rec(),
+            Target::Bucket(rec, staged) => staged.add(rec),
+        }
+    }
+
+    pub(crate) fn staged_path(&self) -> PathBuf {
+        hidden(self.rec_path(), STAGED)
+    }
+
+    fn side_path(&self, extension: &str) -> Result<PathBuf> {
+        if !SIDE_FILES.contains(&extension) {
+            return Err(Error::invalid(
+                self.rec_path(),
+                format!(".{extension} is no side file"),
+            ));
+        }
+        Ok(beside(self.rec_path(), extension))
+    }
+
+    pub fn stage(&self, extension: &str) -> Result<Sink> {
+        let target = self.side_path(extension)?;
+        match &self.0 {
+            Target::Folder(folder) => folder.stage(&target),
+            Target::Bucket(_, staged) => staged.add(&target),
+        }
+    }
+
+    /// Has the commit remove a side file that it would outdate.
+    pub fn stage_removal(&self, extension: &str) -> Result<()> {
+        let target = self.side_path(extension)?;
+        match &self.0 {
+            Target::Folder(_) if target.exists() => {
+                drop(File::create(hidden(&target, TO_REMOVE)).on(&target)?)
+            }
+            Target::Folder(_) => {}
+            Target::Bucket(_, staged) => staged.remove(&target),
+        }
+        Ok(())
+    }
+
+    /// Publishes the staged files, whose sinks must be finished.
+    pub fn commit(self, change: Change) -> Result<()> {
+        match self.0 {
+            Target::Folder(folder) => folder.commit(change),
+            Target::Bucket(rec, staged) => staged.publish(&rec),
+        }
+    }
+}
+
+struct InFolder {
     rec: PathBuf,
     lock: File,
     sync: bool,
@@ -38,8 +112,8 @@ pub struct Publication {
     is_committed: bool,
 }
 
-impl Publication {
-    pub fn begin(rec: &Path, sync: bool) -> Result<Self> {
+impl InFolder {
+    fn begin(rec: &Path, sync: bool) -> Result<Self> {
         if rec.is_dir() {
             return Err(Error::io(rec, io::ErrorKind::IsADirectory.into()));
         } else if rec.exists() && !rec.is_file() {
@@ -75,50 +149,21 @@ impl Publication {
         })
     }
 
-    pub fn rec_path(&self) -> &Path {
-        &self.rec
-    }
-
-    pub(crate) fn staged_path(&self) -> PathBuf {
-        hidden(&self.rec, STAGED)
-    }
-
-    pub fn stage_rec(&self) -> Result<Sink> {
+    fn stage_rec(&self) -> Result<Sink> {
         let file = self.lock.try_clone().on(&self.rec)?;
         Ok(Sink::new(file, &self.rec, self.sync))
     }
 
-    fn side_path(&self, extension: &str) -> Result<PathBuf> {
-        if !SIDE_FILES.contains(&extension) {
-            return Err(Error::invalid(
-                &self.rec,
-                format!(".{extension} is no side file"),
-            ));
-        }
-        Ok(beside(&self.rec, extension))
-    }
-
-    pub fn stage(&self, extension: &str) -> Result<Sink> {
-        let target = self.side_path(extension)?;
+    fn stage(&self, target: &Path) -> Result<Sink> {
         if target.is_dir() {
-            return Err(Error::io(&target, io::ErrorKind::IsADirectory.into()));
+            return Err(Error::io(target, io::ErrorKind::IsADirectory.into()));
         }
-        let file = File::create(hidden(&target, STAGED)).on(&target)?;
-        keep_permissions(&target, &file)?;
-        Ok(Sink::new(file, &target, self.sync))
+        let file = File::create(hidden(target, STAGED)).on(target)?;
+        keep_permissions(target, &file)?;
+        Ok(Sink::new(file, target, self.sync))
     }
 
-    /// Has the commit remove a side file that it would outdate.
-    pub fn stage_removal(&self, extension: &str) -> Result<()> {
-        let target = self.side_path(extension)?;
-        if target.exists() {
-            File::create(hidden(&target, TO_REMOVE)).on(&target)?;
-        }
-        Ok(())
-    }
-
-    /// Publishes the staged files, whose sinks must be finished.
-    pub fn commit(mut self, change: Change) -> Result<()> {
+    fn commit(mut self, change: Change) -> Result<()> {
         let rec = &self.rec;
         let state = match change {
             Change::Replace => REPLACING,
@@ -150,7 +195,7 @@ impl Publication {
     }
 }
 
-impl Drop for Publication {
+impl Drop for InFolder {
     fn drop(&mut self) {
         if !self.is_committed && self.process.is_current() {
             discard_side_files(&self.rec);

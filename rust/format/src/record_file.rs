@@ -1,23 +1,23 @@
 //! One `.rec` with its index and checksums, open for reading. Immutable, so it needs no lock.
 
-use std::borrow::Cow;
 use std::fmt::Display;
-use std::mem::MaybeUninit;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Corruption, Error, Result, optional};
+use crate::fetch::{Fetched, Memory};
 use crate::files::{IDX, RECX, beside};
-use crate::frame::{Fault, Frames};
+use crate::frame::{Fault, Frames, Shape};
 use crate::idx::{self, Index};
 use crate::keys::{Key, Keys};
 use crate::parts::Parts;
-use crate::recx::{Entry, Layout, Recx};
-use crate::storage::{self, Storage};
+use crate::record::{Place, Record};
+use crate::recx::{self, Entry, Layout, Recx};
+use crate::storage::{self, Chunk, Storage};
 use crate::{checksum, mistaken, publish};
 
 const CHECK_IT: &str = "`recio verify` shows what is damaged, and `recio repair` saves the rest";
-const TWO_CAUSES: &str = "Either the data is damaged, or another tool rewrote the .rec and left \
+pub(crate) const TWO_CAUSES: &str = "Either the data is damaged, or another tool rewrote the .rec and left \
                           the old .recx. Run `recio verify`";
 
 /// Where the list of records comes from.
@@ -37,18 +37,30 @@ pub struct RecordFile {
     recx: Option<(Storage, Layout)>,
     index: Arc<Index>,
     parts: Parts,
+    pub(crate) memory: Memory,
 }
 
 impl RecordFile {
     /// With `checksums` false, any `.recx` is ignored.
     pub fn open(path: &Path, source: IndexSource<'_>, checksums: bool) -> Result<Self> {
+        Self::open_in(Storage::open_lazily, path, source, checksums)
+    }
+
+    pub(crate) fn open_in(
+        storage: fn(&Path) -> Result<Storage>,
+        path: &Path,
+        source: IndexSource<'_>,
+        checksums: bool,
+    ) -> Result<Self> {
         let file = publish::open_consistently(path, || {
-            let rec = Storage::open(path)?;
-            mistaken::refuse(path, rec.bytes_from(0))?;
+            let rec = storage(path)?;
+            mistaken::refuse(path, &rec.read([0..512; 1])?[0])?;
+            let recx = checksums.then(|| optional(storage(&beside(path, RECX))));
             let mut file = Self {
                 rec,
                 parts: Parts::default(),
-                recx: if checksums { open_recx(path)? } else { None },
+                memory: Memory::new(),
+                recx: recx.transpose()?.flatten().map(open_recx).transpose()?,
                 index: Arc::default(),
             };
             file.index = Arc::new(file.load_index(source)?);
@@ -68,13 +80,14 @@ impl RecordFile {
             },
         };
         let parsed = idx::parse(text.bytes_from(0)).and_then(|index| {
-            let rec = self.rec.bytes_from(0);
-            if index.offsets.is_empty() && !rec.is_empty() && matches!(source, IndexSource::Beside)
+            if index.offsets.is_empty()
+                && !self.rec.is_empty()
+                && matches!(source, IndexSource::Beside)
             {
                 return Err("line 1 is missing, so it lists none of the records".into());
             }
             // A `.recx` would catch the wrong record by its key.
-            if self.recx.is_none() && idx::may_be_cut(text.bytes_from(0), &index, rec) {
+            if self.recx.is_none() && idx::may_be_cut(text.bytes_from(0), &index, &self.rec) {
                 return Err(
                     "its last line has no line end, so the offset there may be cut short".into(),
                 );
@@ -141,6 +154,13 @@ impl RecordFile {
         self.rec.path()
     }
 
+    /// Whether a read may wait for the network.
+    #[inline]
+    pub fn is_remote(&self) -> bool {
+        self.rec.object().is_some()
+    }
+
+    #[inline]
     pub fn storage(&self) -> &Storage {
         &self.rec
     }
@@ -188,12 +208,16 @@ impl RecordFile {
         if let Some((_, layout)) = self.recx.as_ref().filter(|_| use_recx) {
             summary.extend(layout.table_checksum.to_le_bytes());
         }
-        for position in (0..offsets.len())
+        let sampled = (0..offsets.len())
             .rev()
-            .step_by(offsets.len() / SAMPLES + 1)
-        {
+            .step_by(offsets.len() / SAMPLES + 1);
+        let mut starts = sampled
+            .clone()
+            .map(|position| offsets[position]..offsets[position].saturating_add(1024));
+        let starts: [_; SAMPLES] = std::array::from_fn(|_| starts.next().unwrap_or_default());
+        for (position, start) in sampled.zip(self.rec.read(starts)?) {
             summary.extend(offsets[position].to_le_bytes());
-            summary.extend(self.rec.bytes_from(offsets[position]).iter().take(1024));
+            summary.extend(&*start);
             if let Some(keys) = self.known_keys() {
                 keys.get(position).write_to(&mut summary);
             }
@@ -209,6 +233,44 @@ impl RecordFile {
         self.prefetched(position);
     }
 
+    /// Waits for the start of the record, and requests what lies past the first `requested` bytes.
+    #[inline]
+    pub(crate) fn touch(&self, position: usize, requested: Option<u64>) {
+        let offset = self.index.offsets[position];
+        let frames = std::hint::black_box(Frames::parse(self.rec.bytes_from(offset)));
+        if let (Ok(frames), Some(requested)) = (frames, requested)
+            && frames.stored().len() as u64 > requested
+        {
+            self.rec.request(vec![
+                offset + requested
+                    ..offset + frames.stored().len() as u64;
+                1
+            ]);
+        }
+    }
+
+    pub(crate) fn request_attachments(&self, positions: impl Iterator<Item = usize>) {
+        if let (Some((side, _)), Some(recx), false) = (&self.recx, self.recx(), self.is_remote()) {
+            let entries =
+                positions.filter_map(|position| recx.find(self.offsets()[position], position));
+            side.request(entries.map(|entry| recx.attachment_range(entry)).collect());
+        }
+    }
+
+    pub(crate) fn attachment(&self, place: Place) -> Result<Vec<u8>> {
+        // From an object store they would cost a second request for each record.
+        let Some((side, layout)) = self.recx.as_ref().filter(|_| !self.is_remote()) else {
+            return Ok(Vec::new());
+        };
+        let attachment = layout
+            .over(side.bytes_from(0))
+            .attachment(self.entry(place)?)
+            .map(<[u8]>::to_vec);
+        side.check()?;
+        let cause = "its entry points in the .recx are damaged. `recio index` rebuilds them";
+        attachment.ok_or_else(|| self.damage(place, cause))
+    }
+
     #[inline]
     fn prefetched(&self, position: usize) -> &[u8] {
         let offset = self.index.offsets[position];
@@ -221,12 +283,25 @@ impl RecordFile {
     /// The record on line `position` of the index, which must exist.
     #[inline]
     pub fn record(&self, position: usize) -> Result<Record<'_>> {
+        self.fetched_record(position, None)
+    }
+
+    /// The same, with what `fetch` gave for it.
+    #[inline]
+    pub fn fetched_record(&self, position: usize, fetched: Fetched) -> Result<Record<'_>> {
         let place = Place {
             offset: self.index.offsets[position],
             position,
             is_listed: true,
         };
-        self.record_at(place, self.prefetched(position))
+        let bytes = match (self.rec.object(), fetched) {
+            (None, _) => Chunk::Mapped(self.prefetched(position)),
+            (_, Some(bytes)) => Chunk::Fetched(bytes.into()),
+            (Some(object), None) => {
+                Chunk::Fetched(self.fetch_one(object, self.extent(position))?.into())
+            }
+        };
+        self.record_at(place, bytes)
     }
 
     /// The record at `offset`, which is probably the `number`th. `None` at a clean end.
@@ -245,7 +320,12 @@ impl RecordFile {
             position: number,
             is_listed: false,
         };
-        self.record_at(place, self.rec.bytes_from(offset))
+        let guess = offset..offset.saturating_add(64 << 10);
+        let bytes = match self.rec.object() {
+            Some(object) => Chunk::Fetched(self.fetch_one(object, guess)?.into()),
+            None => Chunk::Mapped(self.rec.bytes_from(offset)),
+        };
+        self.record_at(place, bytes)
     }
 
     /// Every record of the file, with its key if the index gives it exactly one.
@@ -257,7 +337,7 @@ impl RecordFile {
         let mut lines = lines.into_iter().map(|line| line as usize).peekable();
         let mut step = move |offset, number| {
             let record = self.next_record(offset, number)?;
-            let end = record.map_or(u64::MAX, |record| record.end());
+            let end = record.as_ref().map_or(u64::MAX, Record::end);
             let (mut key, mut is_unique) = (None, true);
             while let Some(line) = lines.next_if(|&line| self.offsets()[line] < end) {
                 let listed = self.record(line)?;
@@ -296,8 +376,8 @@ impl RecordFile {
     }
 
     #[inline(always)]
-    fn record_at<'a>(&'a self, place: Place, bytes: &'a [u8]) -> Result<Record<'a>> {
-        let frames = match Frames::parse(bytes) {
+    fn record_at<'a>(&'a self, place: Place, bytes: Chunk<'a>) -> Result<Record<'a>> {
+        let frames = match Frames::parse(&bytes) {
             Ok(frames) if place.offset.is_multiple_of(4) => frames,
             Ok(_) => return Err(self.bad_frame(place, Fault::NotAStart)),
             Err(fault) => return Err(self.bad_frame(place, fault)),
@@ -306,13 +386,15 @@ impl RecordFile {
             Some(_) => Some(self.entry(place)?.checksum),
             None => None,
         };
+        let (shape, is_split) = (Shape::of(frames), frames.is_split());
         let record = Record {
             file: self,
             place,
-            frames,
+            bytes,
+            shape,
             checksum,
         };
-        if frames.is_split() {
+        if is_split {
             return self.join_parts(record);
         }
         Ok(record)
@@ -320,7 +402,7 @@ impl RecordFile {
 
     #[cold]
     fn join_parts<'a>(&'a self, record: Record<'a>) -> Result<Record<'a>> {
-        let joined = self.parts.join(record.frames, self.rec.bytes_from(0));
+        let joined = self.parts.join(record.frames(), &self.rec)?;
         let frames = joined.map_err(|fault| record.damage(fault))?;
         if frames.payload_len() == record.payload_len() {
             return Ok(record);
@@ -328,7 +410,7 @@ impl RecordFile {
         // The checksum is of the record as it reads on its own.
         record.payload()?;
         Ok(Record {
-            frames,
+            shape: Shape::of(frames),
             checksum: None,
             ..record
         })
@@ -373,7 +455,7 @@ impl RecordFile {
     }
 
     #[cold]
-    fn damage(&self, place: Place, cause: impl Display) -> Error {
+    pub(crate) fn damage(&self, place: Place, cause: impl Display) -> Error {
         // Zeros from a file that has shrunk look like any other damage.
         let side = self.recx.as_ref().map(|(side, _)| side);
         let shrunk = [Some(&self.rec), side]
@@ -394,116 +476,23 @@ impl RecordFile {
     }
 }
 
-fn open_recx(rec: &Path) -> Result<Option<(Storage, Layout)>> {
-    let Some(side) = optional(Storage::open(&beside(rec, RECX)))? else {
-        return Ok(None);
-    };
+fn open_recx(mut side: Storage) -> Result<(Storage, Layout)> {
+    if let Some(object) = side.object() {
+        // Without the attachments, which are most of it.
+        let [header] = side.read([0..recx::HEADER_LEN as u64; 1])?;
+        let parts = [
+            0..recx::HEADER_LEN as u64,
+            recx::table_start(&header)..u64::MAX,
+        ];
+        side = Storage::map(side.path(), &object.download(&parts)?)?;
+    }
     let layout = Layout::parse(side.bytes_from(0));
     side.check()?;
     let layout = layout.map_err(|cause| damaged_recx(side.path(), cause))?;
-    Ok(Some((side, layout)))
+    Ok((side, layout))
 }
 
 pub(crate) fn damaged_recx(side: &Path, cause: impl Display) -> Error {
     let cause = format!("{cause}. `recio index --accept-changed` rebuilds it from the .rec");
     Corruption::new(side, cause).into()
-}
-
-#[derive(Clone, Copy)]
-struct Place {
-    offset: u64,
-    /// `usize::MAX` if it is unknown.
-    position: usize,
-    /// Whether the index gave the offset.
-    is_listed: bool,
-}
-
-/// A record whose frames are whole. Its bytes are checked as they are taken.
-#[derive(Clone, Copy)]
-pub struct Record<'a> {
-    file: &'a RecordFile,
-    place: Place,
-    frames: Frames<'a>,
-    checksum: Option<u32>,
-}
-
-impl<'a> Record<'a> {
-    #[inline]
-    pub fn payload_len(&self) -> usize {
-        self.frames.payload_len()
-    }
-
-    pub fn offset(&self) -> u64 {
-        self.place.offset
-    }
-
-    /// The frames, whose bytes are not checked.
-    pub fn frames(&self) -> Frames<'a> {
-        self.frames
-    }
-
-    pub(crate) fn checksum(&self) -> Option<u32> {
-        self.checksum
-    }
-
-    /// The offset of the record after this one.
-    #[inline]
-    pub fn end(&self) -> u64 {
-        self.place.offset + self.frames.stored().len() as u64
-    }
-
-    /// Fills all of `out`, which has the payload's length.
-    #[inline]
-    pub fn copy_to(&self, out: &mut [MaybeUninit<u8>]) -> Result<()> {
-        self.check(self.frames.copy_to(out))
-    }
-
-    /// The checked payload, in place unless it is split. Call [`Record::check_intact`] after use.
-    pub fn payload(&self) -> Result<Cow<'a, [u8]>> {
-        let payload = self.frames.payload();
-        self.check(&payload).map(|()| payload)
-    }
-
-    /// Fails if the file has shrunk, so that bytes seen in place may have been zeros.
-    #[inline]
-    pub fn check_intact(&self) -> Result<()> {
-        if self.file.rec.is_intact() {
-            Ok(())
-        } else {
-            Err(self.damage(""))
-        }
-    }
-
-    /// What the `.recx` holds for this record besides its checksum: often nothing.
-    pub fn attachment(&self) -> Result<Vec<u8>> {
-        let Some((side, layout)) = &self.file.recx else {
-            return Ok(Vec::new());
-        };
-        let entry = self.file.entry(self.place)?;
-        let attachment = layout
-            .over(side.bytes_from(0))
-            .attachment(entry)
-            .map(<[u8]>::to_vec);
-        side.check()?;
-        attachment.ok_or_else(|| {
-            self.damage("its entry points in the .recx are damaged. `recio index` rebuilds them")
-        })
-    }
-
-    /// An error that names this record.
-    #[cold]
-    pub fn damage(&self, cause: impl Display) -> Error {
-        self.file.damage(self.place, cause)
-    }
-
-    #[inline]
-    fn check(&self, payload: &[u8]) -> Result<()> {
-        if self
-            .checksum
-            .is_some_and(|stored| stored != checksum(payload))
-        {
-            return Err(self.damage(format_args!("the checksum does not match. {TWO_CAUSES}")));
-        }
-        self.check_intact()
-    }
 }

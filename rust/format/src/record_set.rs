@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::fetch;
 use crate::keys::{Key, Keys};
-use crate::record_file::{Record, RecordFile};
+use crate::record::Record;
+use crate::record_file::RecordFile;
 
 #[derive(Clone)]
 pub struct RecordSet {
@@ -14,6 +16,7 @@ pub struct RecordSet {
     first: usize,
     step: isize,
     len: usize,
+    is_remote: bool,
 }
 
 impl RecordSet {
@@ -25,6 +28,7 @@ impl RecordSet {
         };
         let starts = files.iter().map(start_of).collect();
         Self {
+            is_remote: files.iter().any(|file| file.is_remote()),
             files: files.into(),
             starts,
             first: 0,
@@ -100,19 +104,25 @@ impl RecordSet {
         Ok(file.keys()?.get(position))
     }
 
-    /// The records at `positions`, found with many cache misses in flight.
+    /// The records at `positions`, with many reads in flight.
     pub fn records(&self, positions: &[usize]) -> Result<Vec<Record<'_>>> {
-        let mut records = Vec::with_capacity(positions.len());
-        for group in positions.chunks(32) {
-            for &position in group {
-                let (file, position) = self.locate(position);
-                file.prefetch(position);
-            }
-            for &position in group {
-                records.push(self.record(position)?);
-            }
-        }
-        Ok(records)
+        fetch::records(&self.places(positions.iter().copied()))
+    }
+
+    pub(crate) fn places(
+        &self,
+        positions: impl Iterator<Item = usize>,
+    ) -> Vec<(&RecordFile, usize)> {
+        positions
+            .map(|position| self.locate(position))
+            .map(|(file, position)| (&**file, position))
+            .collect()
+    }
+
+    /// Whether a read may wait for the network.
+    #[inline]
+    pub fn is_remote(&self) -> bool {
+        self.is_remote
     }
 
     /// The position of `key` in each file that has it.

@@ -38,6 +38,13 @@ pub struct Entry<'a> {
     pub checksum: u32,
 }
 
+/// Where a header says that the table starts, before anything is checked.
+pub fn table_start(header: &[u8]) -> u64 {
+    header
+        .get(24..32)
+        .map_or(0, |start| u64::from_le_bytes(field(start, 0)))
+}
+
 impl Layout {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let header = match bytes.first_chunk::<HEADER_LEN>() {
@@ -168,18 +175,20 @@ impl<'a> Recx<'a> {
         Some(index)
     }
 
-    /// The bytes attached to an entry: empty if it has none, `None` if they are damaged.
-    pub fn attachment(self, entry: Entry<'_>) -> Option<&'a [u8]> {
+    /// Where in the file the entry's attachment is, if its ends are undamaged.
+    pub fn attachment_range(self, entry: Entry<'_>) -> Range<u64> {
         let ends = self.bytes[self.layout.attachment_ends.clone()]
             .as_chunks()
             .0;
-        let end_of = |number: usize| {
-            ends.get(number)
-                .map(|end| u64::from_le_bytes(*end) as usize)
-        };
-        let start = entry.number.checked_sub(1).and_then(end_of).unwrap_or(0);
-        let attachments = &self.bytes[HEADER_LEN..self.layout.entries.start];
-        match attachments.get(start..end_of(entry.number).unwrap_or(0))? {
+        let end_of = |number: usize| ends.get(number).copied().map_or(0, u64::from_le_bytes);
+        let [start, end] = [entry.number.wrapping_sub(1), entry.number].map(end_of);
+        start.saturating_add(HEADER_LEN as u64)..end.saturating_add(HEADER_LEN as u64)
+    }
+
+    /// The bytes attached to an entry: empty if it has none, `None` if they are damaged.
+    pub fn attachment(self, entry: Entry<'_>) -> Option<&'a [u8]> {
+        let Range { start, end } = self.attachment_range(entry);
+        match self.bytes[..self.layout.entries.start].get(start as usize..end as usize)? {
             [] => Some(&[]),
             stored => {
                 let (prefix, attachment) = stored.split_first_chunk()?;

@@ -33,6 +33,12 @@ pub struct Writer {
 
 impl Writer {
     pub fn create(path: &Path, options: WriteOptions) -> Result<Self> {
+        if options.append && crate::remote::is_url(path) {
+            return Err(Error::invalid(
+                path,
+                "an object cannot be appended to. Write another shard",
+            ));
+        }
         let publication = Publication::begin(path, options.sync)?;
         let old = (options.append && path.exists())
             .then(|| RecordFile::open(path, IndexSource::Beside, true))

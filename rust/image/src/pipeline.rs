@@ -7,6 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use recio_format::fetch::Fetched;
 use recio_format::image_set::ImageSet;
 use recio_format::{Process, Result};
 
@@ -30,6 +31,7 @@ impl RawBuffer {
 
 struct Task {
     image: usize,
+    fetched: Fetched,
     batch: usize,
     slot: usize,
     out: RawBuffer,
@@ -42,6 +44,9 @@ struct Filling {
 
 #[derive(Default)]
 struct State {
+    /// Batches whose records are not yet at hand.
+    to_fetch: VecDeque<Vec<Task>>,
+    is_fetching: bool,
     tasks: VecDeque<Task>,
     batches: VecDeque<Filling>,
     /// The number of the batch at the front.
@@ -52,6 +57,7 @@ struct State {
 #[derive(Default)]
 struct Shared {
     state: Mutex<State>,
+    has_wants: Condvar,
     has_tasks: Condvar,
     has_batch: Condvar,
 }
@@ -59,6 +65,44 @@ struct Shared {
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits for the disk or the network, so that the workers never do.
+    fn fetch(&self, set: &ImageSet) {
+        let mut state = self.lock();
+        while !state.is_stopped {
+            let Some(mut tasks) = state.to_fetch.pop_front() else {
+                state = self
+                    .has_wants
+                    .wait(state)
+                    .unwrap_or_else(PoisonError::into_inner);
+                continue;
+            };
+            state.is_fetching = true;
+            drop(state);
+            let images = Vec::from_iter(tasks.iter().map(|task| task.image));
+            let outcome = set.fetch(images.into_iter());
+            state = self.lock();
+            state.is_fetching = false;
+            match outcome {
+                Ok(fetched) => {
+                    tasks
+                        .iter_mut()
+                        .zip(fetched)
+                        .for_each(|(task, bytes)| task.fetched = bytes);
+                    state.tasks.extend(tasks);
+                    self.has_tasks.notify_all();
+                }
+                Err(error) => {
+                    let place = tasks[0].batch - state.taken;
+                    state.batches[place] = Filling {
+                        samples: vec![Some(Err(error))],
+                        missing: 0,
+                    };
+                    self.has_batch.notify_all();
+                }
+            }
+        }
     }
 
     fn work(&self, set: &ImageSet, recipe: &Recipe) {
@@ -74,7 +118,7 @@ impl Shared {
             };
             drop(state);
             // SAFETY: the contract of `RawBuffer`, whose batch cannot be taken without this sample.
-            let sample = recipe.sample(set, task.image, &mut renderer, unsafe {
+            let sample = recipe.sample(set, (task.image, task.fetched), &mut renderer, unsafe {
                 task.out.0.as_mut()
             });
             state = self.lock();
@@ -92,7 +136,9 @@ impl Shared {
 /// Dropping it stops its threads, each after the image in hand.
 pub struct Pipeline {
     shared: Arc<Shared>,
-    workers: Vec<JoinHandle<()>>,
+    /// The last one fetches.
+    threads: Vec<JoinHandle<()>>,
+    is_remote: bool,
     image_bytes: usize,
     process: Process,
 }
@@ -101,16 +147,25 @@ impl Pipeline {
     pub fn start(set: &Arc<ImageSet>, recipe: Recipe, threads: usize) -> io::Result<Self> {
         let mut pipeline = Self {
             shared: Arc::default(),
-            workers: Vec::new(),
+            threads: Vec::new(),
+            is_remote: set.records().is_remote(),
             image_bytes: recipe.output.image_bytes(),
             process: Process::current(),
         };
-        for _ in 0..threads {
+        for number in 0..=threads {
             let (shared, set) = (Arc::clone(&pipeline.shared), Arc::clone(set));
-            let worker = thread::Builder::new().name("recio-loader".into());
-            pipeline
-                .workers
-                .push(worker.spawn(move || shared.work(&set, &recipe))?);
+            let job = move || {
+                if number < threads {
+                    shared.work(&set, &recipe)
+                } else {
+                    shared.fetch(&set)
+                }
+            };
+            pipeline.threads.push(
+                thread::Builder::new()
+                    .name("recio-loader".into())
+                    .spawn(job)?,
+            );
         }
         Ok(pipeline)
     }
@@ -124,7 +179,10 @@ impl Pipeline {
     #[must_use]
     pub fn submit(&self, images: &[u32], out: RawBuffer) -> bool {
         let start = out.0.cast::<u8>();
-        if out.0.len() != images.len() * self.image_bytes || !start.cast::<f32>().is_aligned() {
+        if images.is_empty()
+            || out.0.len() != images.len() * self.image_bytes
+            || !start.cast::<f32>().is_aligned()
+        {
             return false;
         }
         let mut state = self.shared.lock();
@@ -133,20 +191,20 @@ impl Pipeline {
             samples: images.iter().map(|_| None).collect(),
             missing: images.len(),
         });
-        state
-            .tasks
-            .extend(images.iter().enumerate().map(|(slot, &image)| {
-                // SAFETY: the slots lie side by side within `out`, by the check above.
-                let start = unsafe { start.add(slot * self.image_bytes) };
-                let out = RawBuffer(NonNull::slice_from_raw_parts(start, self.image_bytes));
-                Task {
-                    image: image as usize,
-                    batch,
-                    slot,
-                    out,
-                }
-            }));
-        self.shared.has_tasks.notify_all();
+        let tasks = Vec::from_iter(images.iter().enumerate().map(|(slot, &image)| {
+            // SAFETY: the slots lie side by side within `out`, by the check above.
+            let start = unsafe { start.add(slot * self.image_bytes) };
+            let out = RawBuffer(NonNull::slice_from_raw_parts(start, self.image_bytes));
+            Task {
+                image: image as usize,
+                fetched: None,
+                batch,
+                slot,
+                out,
+            }
+        }));
+        state.to_fetch.push_back(tasks);
+        self.shared.has_wants.notify_all();
         true
     }
 
@@ -167,14 +225,21 @@ impl Pipeline {
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
-        let workers = std::mem::take(&mut self.workers);
+        let mut threads = std::mem::take(&mut self.threads);
         if self.is_inherited() {
-            return std::mem::forget(workers);
+            return std::mem::forget(threads);
         }
-        self.shared.lock().is_stopped = true;
+        let mut state = self.shared.lock();
+        state.is_stopped = true;
+        if state.is_fetching && self.is_remote {
+            // Retries can take minutes. It touches no batch, and ends by itself.
+            threads.pop();
+        }
+        drop(state);
+        self.shared.has_wants.notify_all();
         self.shared.has_tasks.notify_all();
-        for worker in workers {
-            let _ = worker.join();
+        for thread in threads {
+            let _ = thread.join();
         }
     }
 }

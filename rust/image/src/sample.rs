@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use recio_format::fetch::Fetched;
 use recio_format::image_set::{Image, ImageSet};
 use recio_format::{Corruption, Error, Result};
 
@@ -77,11 +78,11 @@ impl Recipe {
     pub(crate) fn sample(
         &self,
         set: &ImageSet,
-        wanted: usize,
+        (wanted, fetched): (usize, Fetched),
         renderer: &mut Renderer,
         out: &mut [u8],
     ) -> Result<Sample> {
-        let damage = match self.load(set, wanted, renderer, out) {
+        let damage = match self.load(set, (wanted, fetched), renderer, out) {
             Err(Error::Corrupt(damage)) if self.substitute => damage,
             outcome => return outcome,
         };
@@ -93,7 +94,7 @@ impl Recipe {
             } else {
                 (other + 1) % set.len()
             };
-            match self.load(set, other, renderer, out) {
+            match self.load(set, (other, None), renderer, out) {
                 Err(Error::Corrupt(_)) => {}
                 outcome => {
                     return outcome.map(|sample| Sample {
@@ -109,14 +110,14 @@ impl Recipe {
     fn load(
         &self,
         set: &ImageSet,
-        number: usize,
+        (number, fetched): (usize, Fetched),
         renderer: &mut Renderer,
         out: &mut [u8],
     ) -> Result<Sample> {
         let random = |purpose| Random::new(purpose, self.seed, self.epoch, number);
         let flipped = self.flip && random(Purpose::Flip).below(2) == 1;
         let choose = |size| self.crop.choose(size, random(Purpose::Crop));
-        set.with_image(number, |image| {
+        set.with_image(number, fetched, |image| {
             let encoded = (image.bytes, &*image.record.attachment()?);
             Ok(Sample {
                 image: number,

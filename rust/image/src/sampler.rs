@@ -5,16 +5,31 @@ use std::ops::Range;
 
 use crate::random::{Purpose, Random};
 
-/// The images of an epoch, in order.
-pub fn order(len: u32, shuffle: bool, seed: u64, epoch: u64) -> Vec<u32> {
-    let mut order: Vec<u32> = (0..len).collect();
-    if shuffle {
-        let mut random = Random::new(Purpose::Order, seed, epoch, 0);
+/// The images of an epoch, in order. Runs of `block` neighbours are shuffled, or none if it is 0.
+pub fn order(len: u32, block: u32, seed: u64, epoch: u64) -> Vec<u32> {
+    let mut random = Random::new(Purpose::Order, seed, epoch, 0);
+    let mut shuffled = |len: u32| {
+        let mut order: Vec<u32> = (0..len).collect();
         for last in (1..order.len()).rev() {
             order.swap(last, random.below(last + 1));
         }
+        order
+    };
+    match block {
+        0 => (0..len).collect(),
+        1 => shuffled(len),
+        _ => {
+            let blocks = shuffled(len.div_ceil(block));
+            // The runs start elsewhere in each epoch, so that no two images always meet.
+            let (shift, len, block) = (random.below(len as usize), len as usize, block as usize);
+            let run = |number: u32| number as usize * block..len.min((number as usize + 1) * block);
+            blocks
+                .into_iter()
+                .flat_map(run)
+                .map(|image| ((image + shift) % len) as u32)
+                .collect()
+        }
     }
-    order
 }
 
 #[derive(Clone, Copy)]

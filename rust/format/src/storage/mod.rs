@@ -2,19 +2,23 @@
 
 #[cfg_attr(not(unix), path = "no_guard.rs")]
 mod guard;
+mod object;
 
 use std::fs::File;
 use std::io;
+use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
 use memmap2::Mmap;
 
 use crate::error::{Corruption, Error, IoContext, Result};
+use crate::remote::{Bytes, is_url};
 use guard::Guard;
 pub(crate) use guard::distrust_signal_handler;
+pub use object::Object;
 
-/// A mapped file, which holds no file handle.
+/// A mapped file, which holds no file handle, or an object that is read by ranges.
 ///
 /// If the file shrinks, the lost bytes read as zeros. So call [`Storage::check`] after using the
 /// bytes, and before trusting anything made from them.
@@ -28,10 +32,48 @@ pub struct Storage {
     sentinel: Option<(usize, u8)>,
     /// The bytes that [`Storage::let_go`] has been told of.
     used: AtomicUsize,
+    /// If it is set, the map is empty.
+    object: Option<Box<Object>>,
+    len: u64,
+}
+
+/// Bytes of a [`Storage`].
+#[derive(Clone)]
+pub enum Chunk<'a> {
+    Mapped(&'a [u8]),
+    Fetched(Box<Bytes>),
+}
+
+impl Deref for Chunk<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(bytes) => bytes,
+            Self::Fetched(bytes) => bytes,
+        }
+    }
 }
 
 impl Storage {
+    /// For reading parts: an object is fetched only where [`Storage::read`] asks.
+    pub fn open_lazily(path: &Path) -> Result<Self> {
+        if !is_url(path) {
+            return Self::open(path);
+        }
+        let object = Object::open(path)?;
+        let nothing = memmap2::MmapMut::map_anon(0).and_then(memmap2::MmapMut::make_read_only);
+        let mut storage = Self::over(path, nothing.on(path)?);
+        (storage.len, storage.object) = (object.size(), Some(Box::new(object)));
+        Ok(storage)
+    }
+
+    /// For reading all through [`Storage::bytes_from`]: an object is downloaded to a temporary file.
     pub fn open(path: &Path) -> Result<Self> {
+        if is_url(path) {
+            return Self::map(path, &Object::open(path)?.download(&[0..u64::MAX; 1])?);
+        }
         // Checked first, because opening a named pipe would block.
         let kind = path.metadata().on(path)?;
         if kind.is_dir() {
@@ -40,22 +82,55 @@ impl Storage {
             let cause = "only a regular file can be read at random; `recio.stream` reads pipes";
             return Err(Error::invalid(path, cause));
         }
-        let file = File::open(path).on(path)?;
+        Self::map(path, &File::open(path).on(path)?)
+    }
+
+    /// Errors give `path` as the file.
+    pub(crate) fn map(path: &Path, file: &File) -> Result<Self> {
         // SAFETY: another program may change the file. Users of the bytes check bounds against the
         // map's fixed length, and the guard keeps every page readable.
-        let map = unsafe { Mmap::map(&file) }.on(path)?;
+        Ok(Self::over(path, unsafe { Mmap::map(file) }.on(path)?))
+    }
+
+    fn over(path: &Path, map: Mmap) -> Self {
         let guard = Guard::new(&map);
         guard::arm();
         let last_page = map.len().saturating_sub(1) & !4095;
         let place = map[last_page..].iter().rposition(|&byte| byte != 0);
         let place = last_page + place.unwrap_or(0);
-        Ok(Self {
+        Self {
             path: path.into(),
+            object: None,
+            len: map.len() as u64,
             sentinel: map.get(place).map(|&value| (place, value)),
             used: AtomicUsize::new(0),
             guard,
             map,
-        })
+        }
+    }
+
+    #[inline]
+    pub fn object(&self) -> Option<&Object> {
+        self.object.as_deref()
+    }
+
+    /// The bytes of each range, as far as the file goes.
+    pub fn read<const N: usize>(&self, ranges: [Range<u64>; N]) -> Result<[Chunk<'_>; N]> {
+        let mut fetched = self
+            .object()
+            .map(|object| object.read(&ranges))
+            .transpose()?;
+        Ok(ranges.map(|range| match &mut fetched {
+            Some(fetched) => Chunk::Fetched(Box::new(fetched.remove(0))),
+            None => {
+                let rest = self.bytes_from(range.start);
+                Chunk::Mapped(
+                    &rest[..rest
+                        .len()
+                        .min(range.end.saturating_sub(range.start) as usize)],
+                )
+            }
+        }))
     }
 
     pub fn path(&self) -> &Path {
@@ -65,18 +140,18 @@ impl Storage {
     /// The length that the file had when it was opened.
     #[inline]
     pub fn len(&self) -> u64 {
-        self.map.len() as u64
+        self.len
     }
 
     pub fn is_empty(&self) -> bool {
-        self.map.is_empty()
+        self.len == 0
     }
 
-    /// The bytes from `offset` to the end. Only those that are used are read from the disk.
+    /// The mapped bytes from `offset` to the end. Only those that are used are read from the disk.
     #[inline]
     pub fn bytes_from(&self, offset: u64) -> &[u8] {
         guard::arm();
-        &self.map[offset.min(self.len()) as usize..]
+        &self.map[offset.min(self.map.len() as u64) as usize..]
     }
 
     /// For a pass over the whole file: a cold one is then read, and mapped, in huge pages.
@@ -86,14 +161,18 @@ impl Storage {
     }
 
     /// Has the system start to read these bytes from the disk, and no others.
-    pub fn request(&self, offset: u64, len: u64) {
-        let len = len.min(self.len().saturating_sub(offset));
+    pub fn request(&self, ranges: Vec<Range<u64>>) {
+        // Linux cuts a request off at the device's read-ahead, which is this by default.
+        const LONGEST_REQUEST: u64 = 128 << 10;
+        let within = |at: u64| at.min(self.map.len() as u64);
+        let ranges = ranges
+            .into_iter()
+            .map(|range| within(range.start)..within(range.end));
         #[cfg(unix)]
-        if len > 0 {
+        for range in merge(ranges.collect(), LONGEST_REQUEST) {
+            let (start, len) = (range.start as usize, (range.end - range.start) as usize);
             // It is only advice, so a refusal changes nothing.
-            let _ = self
-                .map
-                .advise_range(memmap2::Advice::WillNeed, offset as usize, len as usize);
+            let _ = self.map.advise_range(memmap2::Advice::WillNeed, start, len);
         }
     }
 
@@ -140,6 +219,25 @@ impl Storage {
              Open it again, or check it with `recio verify`",
         )
     }
+}
+
+/// Sorted requests of at most `longest` bytes, which cover the ranges and small gaps between them.
+fn merge(mut ranges: Vec<Range<u64>>, longest: u64) -> Vec<Range<u64>> {
+    const SMALL_GAP: u64 = 4 << 10;
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|later, earlier| {
+        let is_near = later.start <= earlier.end + SMALL_GAP;
+        if is_near {
+            earlier.end = earlier.end.max(later.end);
+        }
+        is_near
+    });
+    let cut = |range: Range<u64>| {
+        let starts = range.clone().step_by(longest as usize);
+        starts.map(move |start| start..range.end.min(start + longest))
+    };
+    ranges.into_iter().flat_map(cut).collect()
 }
 
 /// Starts loading the first `len` bytes into the cache, so that the misses overlap.

@@ -1,12 +1,12 @@
 //! Copies records from one dataset to another, with their checksums and entry points.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Progress;
 use crate::error::{Error, Result};
 use crate::header::Header;
 use crate::keys::{Key, Keys};
+use crate::record::Record;
 use crate::record_file::RecordFile;
 use crate::writer::{Framed, Writer};
 use crate::{checksum, threads};
@@ -70,7 +70,7 @@ struct Ready<'a> {
     checksum: u32,
     attachment: Vec<u8>,
     /// If the frames cannot be copied as they stand.
-    payload: Option<Cow<'a, [u8]>>,
+    payload: Option<Vec<u8>>,
 }
 
 /// Adds the records at `positions`, which exist, to `out`. Progress is in records.
@@ -90,29 +90,34 @@ pub fn copy(
     if positions.len() * 2 >= file.offsets().len() && positions.is_sorted() {
         file.storage().expect_one_pass();
     }
-    let prepare = |&position: &u32| {
-        let record = file.record(position as usize)?;
+    let prepare = |(position, record): (usize, Record<'_>)| {
         let payload = record.payload()?;
         let changed = changes
             .apply(&payload)
             .map_err(|cause| Error::Invalid(record.damage(cause).to_string().into()))?;
         Ok(Ready {
-            key: keys.map(|keys| keys.get(position as usize)),
+            key: keys.map(|keys| keys.get(position)),
             stored: record.offset()..record.end(),
-            checksum: record.checksum().unwrap_or_else(|| checksum(&payload)),
+            checksum: record.checksum.unwrap_or_else(|| checksum(&payload)),
             attachment: record.attachment()?,
             // How parts join depends on the file that they stand in.
-            payload: changed
-                .map(Cow::from)
-                .or(record.frames().is_split().then_some(payload)),
+            payload: changed.or_else(|| {
+                (record.frames().is_split() || file.is_remote()).then(|| payload.to_vec())
+            }),
         })
     };
     let prepare_batch = |batch: usize| {
-        if !batches[batch].is_sorted() {
-            request(file, batches[batch], mean_len);
-        }
-        batches[batch]
-            .iter()
+        let positions = batches[batch].iter().map(|&position| position as usize);
+        // In file order, the kernel's own read-ahead is the fastest.
+        let records = match batches[batch].is_sorted() && !file.is_remote() {
+            true => positions
+                .clone()
+                .map(|position| file.record(position))
+                .collect(),
+            false => file.records(positions.clone()),
+        };
+        positions
+            .zip(records?)
             .map(prepare)
             .collect::<Result<Vec<_>>>()
     };
@@ -146,17 +151,6 @@ fn write_run(file: &RecordFile, run: &[Ready<'_>], out: &mut Writer) -> Result<(
         &frames[..(last.stored.end - first.stored.start) as usize],
         records,
     )
-}
-
-/// Has the disk fetch scattered records together, and without the read-ahead of a page fault.
-fn request(file: &RecordFile, positions: &[u32], mean_len: u64) {
-    for &position in positions {
-        let offset = file.offsets()[position as usize];
-        let next = file.offsets().get(position as usize + 1);
-        let gap = next.and_then(|next| next.checked_sub(offset));
-        let len = gap.filter(|&gap| gap <= 16 * mean_len).unwrap_or(mean_len);
-        file.storage().request(offset, len);
-    }
 }
 
 /// A key that two lines share, and the numbers of their files.

@@ -32,8 +32,8 @@ pub fn summarise(
 ) -> Result<Summary> {
     let mut summary = Summary::default();
     for batch in positions.chunks(1024) {
-        for &position in batch {
-            summary.add(&file.record(position as usize)?.frames().payload(), images);
+        for record in file.records(batch.iter().map(|&position| position as usize))? {
+            summary.add(&record.frames().payload(), images);
         }
         file.storage().check()?;
         progress(batch.len() as u64)?;

@@ -6,12 +6,13 @@ use std::sync::OnceLock;
 
 use super::Progress;
 use crate::error::{Corruption, Error, Result};
-use crate::files::{IDX, RECX, beside};
+use crate::files::{IDX, RECX, beside, exists};
 use crate::frame::{self, Fault, Frames, HEADER_LEN};
 use crate::header::Header;
 use crate::idx::Index;
 use crate::record_file::{IndexSource, RecordFile};
 use crate::recx::{Entry, Recx};
+use crate::storage::Storage;
 use crate::{checksum, publish, threads};
 
 /// The most that one step searches, too, so that a long run of zeros can be interrupted.
@@ -92,7 +93,9 @@ impl Survey {
     pub fn open(path: &Path, checksums: bool) -> Result<Self> {
         publish::open_consistently(path, || {
             let (mut idx_damage, mut recx_damage) = (None, None);
-            let open = |checksums| RecordFile::open(path, IndexSource::Nothing, checksums);
+            let open = |checksums| {
+                RecordFile::open_in(Storage::open, path, IndexSource::Nothing, checksums)
+            };
             let checked = open(checksums).and_then(|file| match file.recx() {
                 Some(recx) if recx.checked_entries().is_none() => Err(
                     crate::record_file::damaged_recx(&beside(path, RECX), "its table is damaged"),
@@ -100,7 +103,7 @@ impl Survey {
                 _ => Ok(file),
             });
             let file = tolerate(checked, &mut recx_damage)?.map_or_else(|| open(false), Ok)?;
-            let idx = (beside(path, IDX).exists()).then(|| file.load_index(IndexSource::Beside));
+            let idx = exists(&beside(path, IDX))?.then(|| file.load_index(IndexSource::Beside));
             Ok(Self {
                 idx: tolerate(idx.transpose(), &mut idx_damage)?.flatten(),
                 file,

@@ -1,0 +1,66 @@
+"""Files and objects alike: a path may be an `s3://`, `gs://`, `az://` or `https://` URL."""
+
+import errno
+import fnmatch
+import glob
+import os
+import re
+from pathlib import Path
+
+from recio import _core
+from recio._core import is_url as is_url
+from recio._types import StrPath
+
+
+def absolute(path: StrPath) -> str:
+    if is_url(path):
+        return re.sub(":/+", "://", os.fspath(path), count=1)
+    return str(Path(path).absolute())
+
+
+def exists(path: StrPath) -> bool:
+    return _core.file_size(path) is not None if is_url(path) else os.path.exists(path)
+
+
+def size(path: StrPath) -> int:
+    found = _core.file_size(path)
+    if found is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+    return found
+
+
+def same(one: StrPath, other: StrPath) -> bool:
+    """Whether both name one file that exists."""
+    if is_url(one) or is_url(other):
+        return absolute(one) == absolute(other) and exists(one)
+    return exists(one) and exists(other) and os.path.samefile(one, other)
+
+
+def read(path: StrPath) -> bytes:
+    return _core.read_object(path) if is_url(path) else Path(path).read_bytes()
+
+
+def remove(path: StrPath) -> None:
+    if is_url(path):
+        _core.remove_object(path)
+    else:
+        Path(path).unlink(missing_ok=True)
+
+
+def make_folder_for(path: StrPath) -> None:
+    if not is_url(path):
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+
+
+def require_local(*paths: StrPath) -> None:
+    for path in filter(is_url, paths):
+        raise ValueError(f"this takes a local path, not a {os.fspath(path).split(':')[0]}:// URL")
+
+
+def matches(pattern: str) -> list[str]:
+    if not is_url(pattern):
+        return glob.glob(pattern, recursive=True)
+    pattern = absolute(pattern)
+    folder = re.split(r"[*[]", pattern)[0].rpartition("/")[0]
+    found = (url for url in _core.list_objects(folder) if fnmatch.fnmatchcase(url, pattern))
+    return [url for url in found if "**" in pattern or url.count("/") == pattern.count("/")]

@@ -1,0 +1,72 @@
+//! Files and objects by name.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::thread::{self, ThreadId};
+
+use pyo3::prelude::*;
+use recio_format::files::{self, SIDE_FILES, beside};
+use recio_format::remote::{self, request};
+use recio_format::storage::Storage;
+
+use crate::errors::OrRaise;
+
+pub fn install_object_stores() {
+    static IMPORTER: OnceLock<ThreadId> = OnceLock::new();
+    IMPORTER.get_or_init(|| thread::current().id());
+    remote::install(&recio_remote::Stores);
+    // Lets Ctrl-C end a wait. Our own threads must not take the GIL.
+    recio_remote::on_waiting(|| match IMPORTER.get() == Some(&thread::current().id()) {
+        true => Python::try_attach(|py| py.check_signals())
+            .unwrap_or(Ok(()))
+            .map_err(io::Error::other),
+        false => Ok(()),
+    });
+}
+
+#[pyfunction]
+pub fn side_file(rec: PathBuf, extension: &str) -> std::ffi::OsString {
+    beside(&rec, extension).into()
+}
+
+#[pyfunction]
+pub fn side_files(rec: PathBuf) -> [std::ffi::OsString; SIDE_FILES.len()] {
+    SIDE_FILES.map(|extension| beside(&rec, extension).into())
+}
+
+#[pyfunction]
+pub fn is_url(path: PathBuf) -> bool {
+    remote::is_url(&path)
+}
+
+#[pyfunction]
+pub fn file_size(py: Python<'_>, path: PathBuf) -> PyResult<Option<u64>> {
+    py.detach(|| files::size(&path)).or_raise()
+}
+
+#[pyfunction]
+pub fn read_object(py: Python<'_>, url: PathBuf) -> PyResult<Vec<u8>> {
+    py.detach(|| Ok(Storage::open_lazily(&url)?.read([0..u64::MAX; 1])?[0].to_vec()))
+        .or_raise()
+}
+
+#[pyfunction]
+pub fn remove_object(py: Python<'_>, url: PathBuf) -> PyResult<()> {
+    py.detach(|| request(&url, |store, url| store.remove(url)))
+        .or_raise()
+}
+
+/// The URL of each object under a folder.
+#[pyfunction]
+pub fn list_objects(py: Python<'_>, folder: PathBuf) -> PyResult<Vec<String>> {
+    py.detach(|| {
+        request(&folder, |store, url| {
+            let keys = store.list(url)?.into_iter();
+            Ok(keys
+                .map(|key| format!("{}://{}/{key}", url.scheme, url.authority))
+                .collect())
+        })
+    })
+    .or_raise()
+}

@@ -1,0 +1,144 @@
+//! Each process's connections, and the threads that serve them.
+
+use std::collections::HashMap;
+use std::io;
+use std::pin::pin;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use object_store::aws::AmazonS3Builder;
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::http::HttpBuilder;
+use object_store::path::Path;
+use object_store::{ClientOptions, ObjectStore};
+use recio_format::Process;
+use recio_format::remote::Url;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::errors::to_io;
+
+struct Connections {
+    process: Process,
+    runtime: Runtime,
+    stores: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
+}
+
+/// A forked child has none of its parent's threads, so it leaves the parent's untouched and starts anew.
+fn connections() -> io::Result<&'static Connections> {
+    static CURRENT: AtomicPtr<Connections> = AtomicPtr::new(ptr::null_mut());
+    loop {
+        let seen = CURRENT.load(SeqCst);
+        // SAFETY: the pointer is null or was leaked below.
+        if let Some(current) = unsafe { seen.as_ref() }.filter(|seen| seen.process.is_current()) {
+            return Ok(current);
+        }
+        let threads = recio_format::threads::cores().min(4);
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("recio-remote")
+            .enable_all()
+            .build()?;
+        let fresh = Box::into_raw(Box::new(Connections {
+            process: Process::current(),
+            runtime,
+            stores: Mutex::default(),
+        }));
+        if CURRENT
+            .compare_exchange(seen, fresh, SeqCst, SeqCst)
+            .is_err()
+        {
+            // SAFETY: it was never shared.
+            drop(unsafe { Box::from_raw(fresh) });
+        }
+    }
+}
+
+/// The variables that the stores' builders read.
+pub(crate) fn settings() -> impl Iterator<Item = (String, String)> {
+    let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+        Some((name.into_string().ok()?, value.into_string().ok()?))
+    };
+    let is_read = |name: &str| {
+        ["AWS_", "AZURE_", "GOOGLE_"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
+    std::env::vars_os()
+        .filter_map(as_text)
+        .filter(move |(name, _)| is_read(name))
+}
+
+pub(crate) fn client(url: Url<'_>) -> io::Result<(Arc<dyn ObjectStore>, Path)> {
+    let root = format!("{}://{}", url.scheme, url.authority);
+    let is_web = url.scheme.starts_with("http");
+    // A bucket's keys are literal, as in the providers' own tools.
+    let key = if is_web {
+        Path::from_url_path(url.key)
+    } else {
+        Path::parse(url.key)
+    };
+    let key = key.map_err(|error| to_io(error.into()))?;
+    // New credentials need a new client.
+    let name = format!("{root} {:?}", Vec::from_iter(settings()));
+    let mut stores = connections()?
+        .stores
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner);
+    if let Some(store) = stores.get(&name) {
+        return Ok((Arc::clone(store), key));
+    }
+    let store: Arc<dyn ObjectStore> = match url.scheme {
+        "s3" => Arc::new(
+            AmazonS3Builder::from_env()
+                .with_url(root)
+                .build()
+                .map_err(to_io)?,
+        ),
+        "gs" => Arc::new(
+            GoogleCloudStorageBuilder::from_env()
+                .with_url(root)
+                .build()
+                .map_err(to_io)?,
+        ),
+        "az" => Arc::new(
+            MicrosoftAzureBuilder::from_env()
+                .with_url(root)
+                .build()
+                .map_err(to_io)?,
+        ),
+        scheme => {
+            let options = ClientOptions::new().with_allow_http(scheme == "http");
+            Arc::new(
+                HttpBuilder::new()
+                    .with_url(root)
+                    .with_client_options(options)
+                    .build()
+                    .map_err(to_io)?,
+            )
+        }
+    };
+    stores.insert(name, Arc::clone(&store));
+    Ok((store, key))
+}
+
+static ON_WAITING: OnceLock<fn() -> io::Result<()>> = OnceLock::new();
+
+/// Has `check` called now and then while a request is waited for. Its error ends the wait.
+pub fn on_waiting(check: fn() -> io::Result<()>) {
+    let _ = ON_WAITING.set(check);
+}
+
+pub(crate) fn wait_for<T>(request: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    connections()?.runtime.block_on(async {
+        let mut request = pin!(request);
+        loop {
+            match tokio::time::timeout(Duration::from_millis(100), &mut request).await {
+                Ok(outcome) => return outcome,
+                Err(_) => ON_WAITING.get().map_or(Ok(()), |check| check())?,
+            }
+        }
+    })
+}

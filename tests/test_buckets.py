@@ -1,0 +1,228 @@
+import itertools
+import multiprocessing
+import os
+import pickle
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+
+import recio
+import recio.mxnet as mx
+from buckets import SECRET, Proxy, answer, s3_server, settings
+from support import MAGIC, command, payloads, python, write
+
+RECORDS = [Random(n).randbytes(20_000) for n in range(100)]
+
+
+@pytest.fixture(scope="module")
+def port(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as port:
+        yield port
+
+
+@pytest.fixture
+def proxy(port, monkeypatch):
+    proxy = Proxy(port)
+    for name in list(os.environ):
+        if name.upper().startswith("AWS_") or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    for name, value in settings(proxy.port).items():
+        monkeypatch.setenv(name, value)
+    return proxy
+
+
+@pytest.fixture
+def url(proxy, tmp_path):
+    return f"s3://data/{tmp_path.name}/a b.rec"
+
+
+def stored(url):
+    return sorted(
+        name.rpartition("/")[2] for name in recio._core.list_objects(os.path.dirname(url))
+    )
+
+
+@pytest.mark.parametrize("checksums", [True, False])
+def test_every_way_of_reading(url, checksums):
+    records = [*payloads(Random(0), 100), Random(0).randbytes(9 << 20), MAGIC * 100_000, b""]
+    reader = recio.Reader(write(url, records, checksums=checksums))
+    order = Random(1).sample(range(len(records)), len(records))
+    assert list(reader) == list(recio.stream(url)) == records
+    assert reader.read_many(order + order[:3]) == [records[n] for n in order + order[:3]]
+    assert [reader.by_key(n) for n in order[:9]] == [reader.view(n) for n in order[:9]]
+    assert recio.Reader(Path(url))[100] == records[100]
+    assert stored(url) == ["a b.idx", "a b.rec", *["a b.recx"] * checksums]
+    recio._core.remove_object(url.replace(".rec", ".idx"))
+    assert list(recio.Reader(url)) == records
+
+
+def test_reads_are_merged_and_fetch_little_else(tmp_path, proxy, url):
+    reader = recio.Reader(write(url, RECORDS))
+    proxy.requests, proxy.answered_bytes = [], 0
+    assert reader.read_many([50, 11, 10, 12, 90]) == [RECORDS[n] for n in (50, 11, 10, 12, 90)]
+    assert (len(proxy.requests), proxy.answered_bytes < 105_000) == (3, True)
+    assert (list(reader), len(proxy.requests) < 12) == (RECORDS, True)
+    (tmp_path / "some.idx").write_text("7\t140056\n2\t40016\n")
+    assert recio.Reader(url, index=tmp_path / "some.idx").read_many([0, 1]) == [
+        RECORDS[7],
+        RECORDS[2],
+    ]
+
+
+def test_a_web_server(proxy, url):
+    address = (
+        write(url, RECORDS).replace("s3://", f"http://127.0.0.1:{proxy.port}/").replace(" ", "%20")
+    )
+    if not shutil.which("weed"):
+        pytest.skip("moto serves no unsigned reads")
+    assert recio.Reader(address).read_many([9, 3]) == [RECORDS[9], RECORDS[3]]
+
+
+@pytest.mark.parametrize("fault", ["drop", "cut", answer("503 Slow Down")])
+def test_faults_lose_and_double_nothing(proxy, url, fault):
+    count = itertools.count()
+    proxy.fault = lambda head: (
+        fault
+        if next(count) % 4 == 0 and not (fault == "drop" and head.startswith("POST"))
+        else None
+    )
+    records = [*RECORDS, bytes(9 << 20)]
+    reader = recio.Reader(write(url, records))
+    assert reader.read_many(range(0, 101, 10)) == records[::10]
+    assert list(recio.stream(url)) == records
+
+
+def test_a_failed_upload_leaves_the_old_dataset(proxy, url):
+    write(url, RECORDS)
+    proxy.fault = lambda head: answer("403 Forbidden") if "partNumber=2" in head else None
+    with pytest.raises(PermissionError):
+        write(url, [bytes(9 << 20)])
+    assert any(head.startswith("DELETE") and "uploadId" in head for head in proxy.requests)
+    with pytest.raises(KeyError), recio.Writer(url) as out:
+        out.write(b"never sent")
+        raise KeyError
+    assert list(recio.Reader(url)) == RECORDS
+
+
+@pytest.mark.parametrize("stop", range(5))
+def test_a_stop_while_publishing_never_mixes_old_and_new(proxy, url, stop):
+    write(url, [b"old0", b"old1"], [0, 1])
+    changes = itertools.count()
+    proxy.fault = lambda head: (
+        answer("403 Forbidden")
+        if not head.startswith(("GET", "HEAD")) and next(changes) >= stop
+        else None
+    )
+    with pytest.raises(PermissionError):
+        write(url, [b"new1", b"new0"], [1, 0])
+    reader = recio.Reader(url)
+    assert list(reader) in ([b"old0", b"old1"], [b"new1", b"new0"])
+    try:
+        assert reader.by_key(1) in (b"old1", b"new1")
+    except ValueError as error:
+        assert "recio index" in str(error)
+
+
+def test_an_object_that_changes_under_a_reader(url):
+    reader = recio.Reader(write(url, RECORDS, checksums=False))
+    write(url, RECORDS[::-1], checksums=False)
+    for _ in range(2):
+        with pytest.raises(recio.CorruptionError, match="while it was open"):
+            reader.read_many([5])
+        recio._core.remove_object(url)
+
+
+def read_back(reader):
+    return reader.read_many([7, 70])
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers(url, method):
+    reader = recio.Reader(write(url, RECORDS))
+    assert SECRET.encode() not in pickle.dumps(reader)
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert pool.apply_async(read_back, [reader]).get(60) == read_back(reader) == RECORDS[7::63]
+
+
+def test_no_secret_reaches_a_message(proxy, url):
+    reader = recio.Reader(write(url, RECORDS))
+    echo = "<Error><Code>SignatureDoesNotMatch</Code><Request>token-in-body</Request></Error>"
+    proxy.fault = lambda head: answer("403 Forbidden", f"{SECRET} {echo}")
+    with pytest.raises(PermissionError, match=r"SignatureDoesNotMatch.*a b\.rec") as caught:
+        reader[50]
+    assert SECRET not in str(caught.value) and "token-in-body" not in str(caught.value)
+    for name in (f"http://me:{SECRET}@127.0.0.1/a.rec", f"http://127.0.0.1/a.rec?sig={SECRET}"):
+        for use in (recio.Reader, recio.stream, recio.Writer, recio.tools.info, recio.tools.verify):
+            with pytest.raises(ValueError, match="environment") as caught:
+                use(name)
+            assert SECRET not in str(caught.value)
+
+
+def test_what_cannot_be_done_says_so(url):
+    with pytest.raises(FileNotFoundError, match=r"a b\.rec"):
+        recio.Reader(url)
+    with pytest.raises(ValueError, match="another shard"):
+        recio.Writer(url, append=True)
+    with pytest.raises(ValueError, match="local path"):
+        recio.tools.pack("s3://data/photos", url)
+
+
+def test_ctrl_c_ends_a_wait(proxy, url):
+    proxy.delay = 600
+    code = """
+import recio, signal, sys
+signal.signal(14, signal.default_int_handler); signal.alarm(1); recio.Reader(sys.argv[1])
+"""
+    assert python(code, url).returncode == -signal.SIGINT
+
+
+def test_mxnets_classes(url):
+    index = write(url, [b"old"]).replace(".rec", ".idx")
+    with mx.recordio.MXIndexedRecordIO(index, url, "w") as out:
+        for key, record in enumerate(RECORDS):
+            out.write_idx(key, record)
+    file = pickle.loads(pickle.dumps(mx.recordio.MXIndexedRecordIO(index, url, "r")))
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(lambda _: file.read(), RECORDS)) == sorted(RECORDS)
+    assert (file.read_idx(98), file.read(), file.read()) == (*RECORDS[98:], None)
+    assert stored(url) == ["a b.idx", "a b.rec"]
+
+
+def test_the_loader_reads_shards_as_from_a_disk(proxy, folder, rec, url):
+    recio.tools.pack(folder, rec)
+    recio.tools.pack(folder, url, shards=3)
+    options = {"batch_size": 4, "size": 16, "crop": "random", "shuffle": True}
+    loader = recio.ImageLoader(url.replace(".rec", "-*"), **options)
+    for ours, local in zip(loader, recio.ImageLoader(rec, **options), strict=True):
+        assert np.array_equal(ours.images, local.images)
+    assert (loader.dataset.classes, loader.dataset.labels.sum()) == (["ant", "bee", "cat"], 11)
+    proxy.fault = lambda head: answer("403 Forbidden")
+    with pytest.raises(PermissionError):
+        list(loader)
+
+
+def test_the_commands(tmp_path, folder, url):
+    def run(*arguments):
+        result = command("recio", *arguments, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    run("pack", folder, url)
+    assert "--force" in command("recio", "pack", folder, url).stderr
+    records, other = list(recio.Reader(url)), url.replace("a b", "b")
+    recio._core.remove_object(url.replace(".rec", ".idx"))
+    run("index", url)
+    run("verify", url, "--decode")
+    assert "a b.idx" in run("info", url) and "cat" in run("ls", url)
+    run("shuffle", url, other)
+    assert sorted(recio.Reader(other)) == sorted(records)
+    assert command("recio", "shuffle", url, url, "--force").returncode == 1
+    run("repair", url, "mended.rec")
+    run("extract", url, "images2")
+    assert list(recio.Reader(tmp_path / "mended.rec")) == records
+    assert len(list(tmp_path.glob("images2/*/*"))) == 10
