@@ -69,7 +69,7 @@ def s3_server(folder):
 
 
 class Proxy:
-    """Forwards to a port. For each request, `fault(head)` gives an answer, "drop", "cut" or None."""
+    """Forwards to a port. For a request, `fault(head)` gives an answer, "drop", "cut" or None."""
 
     def __init__(self, target, delay=0):
         self.target, self.delay = target, delay

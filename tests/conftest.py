@@ -14,3 +14,8 @@ def folder(tmp_path):
     names = [f"{kind}/{n}.jpg" for kind in ("ant", "bee", "cat") for n in range(3)]
     files = {name: encoded(picture(seed)) for seed, name in enumerate(names)}
     return make_files(tmp_path / "images", {**files, "cat/9.PNG": encoded(picture(9), "PNG")})
+
+
+def pytest_collection_modifyitems(items):
+    """JAX starts threads that make `fork` unsafe, so its tests come last."""
+    items.sort(key=lambda item: "jax" in item.nodeid.lower())

@@ -264,3 +264,18 @@ def test_replacing_keeps_permissions_and_links(tmp_path, rec):
     write(rec, [b"new"], [3], checksums=False)
     assert (rec.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
     assert recio.Reader(rec).by_key(3) == recio.Reader(real).by_key(3) == b"new"
+
+
+def test_a_read_only_dataset_is_not_replaced(tmp_path, rec):
+    write(rec, RECORDS).chmod(0o444)
+    before = snapshot(tmp_path)
+    code = """
+import ctypes, sys, recio, recio.mxnet as mx
+if sys.platform == "linux":  # root may write anything, unless it gives up its capabilities
+    ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())
+for kind in (recio.Writer, lambda rec: mx.recordio.MXIndexedRecordIO(sys.argv[2], rec, "w")):
+    try: kind(sys.argv[1])
+    except PermissionError: print("refused")
+"""
+    assert python(code, rec, rec.with_suffix(".idx")).stdout == "refused\n" * 2
+    assert snapshot(tmp_path) == before

@@ -58,7 +58,14 @@ def test_images_go_through_opencv():
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"junk", encoded(picture())[:-200], encoded(picture(), "PNG")[:-200]]
+    "data",
+    [
+        b"",
+        b"junk",
+        encoded(picture())[:-200] + b"\xff\xd9",
+        encoded(picture())[:-200],
+        encoded(picture(), "PNG")[:-200],
+    ],
 )
 def test_an_undecodable_image_raises(data):
     with pytest.raises(ValueError, match="id 5"):

@@ -163,7 +163,8 @@ def test_ranks_slice_one_order(images):
         options = {**TRAIN, "batch_size": size, "threads": 1}
         order = keys(recio.ImageLoader(reader[:count], **options))
         options |= {"drop_last": random.random() < 0.3, "world_size": ranks}
-        if not options["drop_last"] and (count < ranks or (size == 1 and count % ranks)):
+        is_uneven = count < ranks or (size == 1 and count % ranks)
+        if count < size * ranks if options["drop_last"] else is_uneven:
             with pytest.raises(ValueError, match="drop_last"):
                 recio.ImageLoader(reader[:count], rank=0, **options)
             continue
@@ -239,11 +240,13 @@ def test_a_detection_set_is_neither_cropped_nor_flipped(rec):
         {"crop": "center", "resize": 100},
         {"resize": 256},
         {"rank": 0},
+        {"scale": (0.5, 1)},
+        {"drop_last": True},
         {"rank": 2, "world_size": 2},
         {"batch_size": 0},
         {"size": (1, 2, 3)},
         {"layout": "CHW"},
-        {"scale": (1, 0.5)},
+        {"scale": (1, 0.5), "crop": "random"},
     ],
 )
 def test_options_that_make_no_sense_are_named(images, options):
@@ -306,3 +309,28 @@ def test_a_block_shuffle_keeps_neighbours_together(images):
     assert len({order[0] for order in epochs}) > 5
     with pytest.raises(ValueError, match="shuffle"):
         loader.load_state_dict(recio.ImageLoader(images, shuffle=True).state_dict())
+
+
+def test_a_state_saved_at_the_last_batch_goes_on_like_its_loader(images):
+    loader, resumed = (recio.ImageLoader(images, **TRAIN) for _ in range(2))
+    list(itertools.islice(loader, len(loader)))
+    resumed.load_state_dict(loader.state_dict())
+    assert samples(resumed) == samples(loader) != []
+
+
+def test_dataloader_workers_may_not_repeat_a_loader(images):
+    from torch.utils.data import DataLoader, IterableDataset
+
+    class Wrapped(IterableDataset):
+        def __iter__(self):
+            return iter(recio.ImageLoader(images))
+
+    with pytest.raises(ValueError, match="repeat every image"):
+        list(DataLoader(Wrapped(), None, num_workers=2, multiprocessing_context="fork"))
+
+
+def test_a_batch_is_a_jax_tree(images):
+    import jax
+
+    [batch] = recio.ImageLoader(images, size=4, framework="jax")
+    assert jax.jit(lambda batch: batch.labels.sum())(batch) == sum(range(23))

@@ -189,3 +189,14 @@ def test_image_helpers():
     assert mx.image.center_crop(image, (100, 100))[1] == (8, 0, 48, 48)
     with pytest.raises(ValueError, match="decode"):
         mx.image.imdecode(b"junk")
+
+
+def test_a_killed_writer_leaves_an_index_of_what_it_wrote(rec):
+    code = """
+import os, sys, recio.mxnet as mx
+out = mx.recordio.MXIndexedRecordIO(sys.argv[1], sys.argv[2], "w")
+for key in range(2000): out.write_idx(key, bytes(1000))
+os._exit(0)
+"""
+    python(code, rec.with_suffix(".idx"), rec)
+    assert list(recio.Reader(rec)) == [bytes(1000)] * (rec.stat().st_size // 1008) != []

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import recio
+import recio.mxnet
 from support import command, encoded, make_files, picture, shared, snapshot
 
 JPEG = encoded(picture())
@@ -18,6 +19,7 @@ BAD_FILES = {
     "empty": b"",
     "cut jpeg": JPEG[:-100],
     "cut and closed jpeg": JPEG[:-200] + b"\xff\xd9",
+    "jpeg that ends in zeros": JPEG[:-300] + bytes(5000),
     "cut progressive": encoded(picture(), progressive=True)[:-100],
     **{f"cut {k}": encoded(picture(), k)[:-100] for k in ("PNG", "WEBP", "BMP", "GIF", "PPM")},
 }
@@ -220,3 +222,35 @@ def test_an_accent_is_found_in_either_spelling(tmp_path, rec, names):
     listed = f"0\t0\ta\\{names[1]}.jpg\n".encode()
     make_files(tmp_path, {f"a/{names[0]}.jpg": encoded(picture()), "b.lst": listed})
     assert recio.tools.pack(tmp_path / "b.lst", rec).records == 1
+
+
+def test_class_names_do_not_outlive_their_data(folder, rec):
+    for rewrite in (lambda: recio.Writer(rec), lambda: recio.mxnet.recordio.MXRecordIO(rec, "w")):
+        recio.tools.pack(folder, rec, force=True)
+        rewrite().close()
+        assert not rec.with_suffix(".classes.json").exists()
+
+
+def test_a_list_keeps_its_numbering(tmp_path, folder, rec):
+    recio.tools.pack(folder, rec, shards=2)
+    source, options = tmp_path / "a-00001-of-00002.lst", {"root": folder, "force": True}
+    assert recio.tools.pack(source, tmp_path / "b.rec", classes=rec, **options).records == 5
+    with pytest.raises(ValueError, match="otherwise"):
+        recio.tools.pack(source, tmp_path / "b.rec", classes=["cat", "bee", "ant"], **options)
+    source.with_suffix(".classes.json").unlink()
+    with pytest.raises(ValueError, match="none of the 2 classes"):
+        recio.tools.pack(source, tmp_path / "b.rec", classes=["ant", "bee"], **options)
+
+
+def test_a_rare_kind_of_tiff_is_converted(tmp_path, rec):
+    image = Image.fromarray(picture()).convert("P")
+    assert recio.tools.pack(
+        make_files(tmp_path / "in", {"a.tif": encoded(image, "TIFF")}), rec
+    ).reencoded
+    assert np.array_equal(recio.ImageDataset(rec)[0][0], image.convert("RGB"))
+
+
+def test_bad_names_are_skipped_too(folder, rec):
+    make_files(folder, {"ant/a\r.jpg": JPEG})
+    (folder / "ant/loop.jpg").symlink_to("loop.jpg")
+    assert len(recio.tools.pack(folder, rec, skip_bad=True).skipped) == 2

@@ -330,3 +330,10 @@ def test_files_from_the_wild(name):
     records = list(recio.Reader(path))
     assert records == list(recio.stream(path))
     assert b"".join(map(framed, records)) == path.read_bytes()
+
+
+def test_append_leaves_the_keys_of_unlisted_records_alone(rec):
+    write(rec, RECORDS).with_suffix(".idx").write_text("0\t0\n")
+    with pytest.raises(ValueError, match="leaves out"):
+        write(rec, [b""], [5], append=True)
+    assert recio.Reader(write(rec, [b""], append=True)).keys == [0, 20]

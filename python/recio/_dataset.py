@@ -95,7 +95,7 @@ class ImageDataset:
         return f"<recio.ImageDataset: {len(self)} images of {self.reader.paths[0]}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        left_out = ("_images", "labels", "targets", "classes")
+        left_out = ("_images", "labels", "targets")
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

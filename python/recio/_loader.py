@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from recio import _core, _settings
 from recio._batches import Pool, converter
@@ -17,9 +17,15 @@ from recio._settings import Pair, PerChannel, Settings, one_of, whole
 from recio._types import Array
 
 _STATE_VERSION = 1
+_SCALE, _RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 
 
-class Batch(tuple[Any, Any]):
+class _Pair(NamedTuple):
+    images: Any
+    labels: Any
+
+
+class Batch(_Pair):
     """`(images, labels)`, with NumPy arrays that say where each image came from."""
 
     __module__ = "recio"
@@ -30,14 +36,6 @@ class Batch(tuple[Any, Any]):
     crops: Array
     """Left, top, width and height in the upright source."""
     _dataset: ImageDataset
-
-    @property
-    def images(self) -> Any:
-        return self[0]
-
-    @property
-    def labels(self) -> Any:
-        return self[1]
 
     @cached_property
     def keys(self) -> Array:
@@ -56,9 +54,10 @@ class _Progress:
         self.epoch = epoch
         self.consumed = consumed
         self.has_begun = False
+        self.is_loaded_at_end = False
 
     def for_next_pass(self) -> "_Progress":
-        return _Progress(self.epoch + 1) if self.has_begun else self
+        return _Progress(self.epoch + 1) if self.has_begun or self.is_loaded_at_end else self
 
 
 class ImageLoader:
@@ -78,8 +77,8 @@ class ImageLoader:
         *,
         crop: Literal["random", "center"] | None = None,
         resize: int | None = None,
-        scale: Pair = (0.08, 1.0),
-        ratio: Pair = (3 / 4, 4 / 3),
+        scale: Pair = _SCALE,
+        ratio: Pair = _RATIO,
         flip: bool = False,
         shuffle: bool = False,
         shuffle_block: int = 1,
@@ -101,6 +100,8 @@ class ImageLoader:
         height, width = _settings.height_and_width(size)
         one_of("crop", crop, None, "random", "center")
         one_of("device", device, "cpu")
+        if (scale, ratio) != (_SCALE, _RATIO) and crop != "random":
+            raise ValueError('scale and ratio go with crop="random"')
         if resize is not None and crop != "center":
             raise ValueError('resize goes with crop="center"; size sets the size of the output')
         if shuffle_block != 1 and not shuffle:
@@ -151,7 +152,8 @@ class ImageLoader:
         self._steps = _core.Steps(
             count, self.batch_size, self.rank, self.world_size, self.drop_last
         )
-        self._steps.count(0)
+        if count and not self._steps.count(0):
+            raise ValueError(f"drop_last leaves no batch of the {count} images")
         self._convert = converter(self._framework)
         image_bytes = settings.width * settings.height * 3 * settings.item_size
         self._pool = Pool(min(self.batch_size, count) * image_bytes)
@@ -183,6 +185,7 @@ class ImageLoader:
         epoch = whole("epoch", epoch, 0, 2**63)
         if self._progress.has_begun or epoch != self._progress.epoch:
             self._progress = _Progress(epoch)
+        self._progress.is_loaded_at_end = False
 
     def state_dict(self) -> dict[str, int]:
         """Plain integers from which `load_state_dict` resumes at the first batch not yet taken."""
@@ -200,8 +203,8 @@ class ImageLoader:
                     f"{self.dataset.reader.paths[0]}: the state is not for this loader: {problem}"
                 )
         consumed = whole("consumed", state["consumed"], 0, len(self.dataset))
-        self._steps.count(consumed)
         progress = _Progress(whole("epoch", state["epoch"], 0, 2**63), consumed)
+        progress.is_loaded_at_end = not self._steps.count(consumed)
         self.seed, self._progress = whole("seed", state["seed"], 0), progress
 
     def _identity(self) -> dict[str, int]:
@@ -219,6 +222,12 @@ class ImageLoader:
 
     def __iter__(self) -> Iterator[Batch]:
         self._check_distributed()
+        data = sys.modules.get("torch.utils.data")
+        if not self._knows_its_rank and data and data.get_worker_info():
+            raise ValueError(
+                "each DataLoader worker would repeat every image. "
+                "Iterate over the ImageLoader itself: it has its own threads"
+            )
         self._progress = self._progress.for_next_pass()
         self._progress.has_begun = True
         return self._batches(self._progress, self.seed)
@@ -248,7 +257,7 @@ class ImageLoader:
         if errors and not self._bad:
             warnings.warn(f"replaced a bad image; loader.bad lists all. {errors[0]}", stacklevel=3)
         self._bad.update({(error.path, error.offset): error for error in errors})
-        batch = Batch((self._convert(images), self._convert(labels)))
+        batch = Batch(self._convert(images), self._convert(labels))
         batch.indices, batch.flipped, batch.crops = indices, flipped, crops
         batch._dataset = self.dataset
         return batch

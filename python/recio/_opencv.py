@@ -8,9 +8,14 @@ import numpy as np
 from recio import _core
 from recio._types import Array
 
+_CORNERS = [(row, column, 0) for row in (0, -1) for column in (0, -1)]
 # The flip, then the transposition, that turn each EXIF orientation upright.
 _UPRIGHT = {2: (1, False), 3: (-1, False), 4: (0, False), 5: (None, True), 6: (0, True)}
 _UPRIGHT |= {7: (-1, True), 8: (1, True)}
+
+
+def starts_with(data: Any, *signatures: bytes) -> bool:
+    return bytes(memoryview(data)[:8]).startswith(signatures)
 
 
 def decode(data: Any, flags: int) -> Array:
@@ -29,12 +34,15 @@ def decode(data: Any, flags: int) -> Array:
     if image is None:
         start = encoded[:8].tobytes()
         raise ValueError(f"OpenCV cannot decode these {encoded.size} bytes, which start {start!r}")
+    # Grey fill reaches a corner. Only then is a whole pass over the scan worth its time.
+    if encoded[0] == 0xFF and any(image.item(*corner[: image.ndim]) == 128 for corner in _CORNERS):
+        _core.inspect_image(encoded, True)
     return image
 
 
 def decode_upright(data: Any, flags: int, orientation: int) -> Array:
     """Also for `IMREAD_UNCHANGED`, under which OpenCV leaves the EXIF orientation unapplied."""
-    is_tiff = bytes(memoryview(data)[:2]) in (b"II", b"MM")
+    is_tiff = starts_with(data, b"II", b"MM")
     if flags != cv2.IMREAD_UNCHANGED:
         flags |= cv2.IMREAD_IGNORE_ORIENTATION
     image = decode(data, flags)

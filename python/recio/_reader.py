@@ -128,6 +128,11 @@ def check_unchanged(path: str, fingerprint: int, pickled: int) -> None:
 
 def expand_paths(paths: StrPath | Iterable[StrPath]) -> list[str]:
     """Absolute paths. A glob gives its matches with numbers in order: `a2` before `a10`."""
+    if hasattr(paths, "__getitem__") and not hasattr(paths, "__iter__"):
+        raise TypeError(
+            f"expected paths, not a {type(paths).__name__}. "
+            "For a part of a set, give Reader a filtered .idx, or slice it"
+        )
     found = []
     for path in map(os.fsdecode, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not re.search(r"[*?[]", path) or _files.exists(path):

@@ -1,6 +1,5 @@
 """What every command does around its job: one-line errors, exit statuses and safe output."""
 
-import contextlib
 import io
 import os
 import re
@@ -33,7 +32,6 @@ def report_packing(program: str, result: PackResult) -> None:
 
 def run(program: str, job: Callable[[], int | None]) -> int:
     """The exit status of `job`."""
-    _allow_more_open_files()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -51,12 +49,3 @@ def run(program: str, job: Callable[[], int | None]) -> int:
     except (CorruptionError, ModuleNotFoundError, ValueError) as error:
         say(program, error)
     return 1
-
-
-def _allow_more_open_files() -> None:
-    """Each shard that waits to be published holds a lock."""
-    with contextlib.suppress(ImportError, ValueError):
-        import resource
-
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -35,8 +35,12 @@ def imdecode(buf: Buffer, flag: int = 1, to_rgb: bool = True) -> NDArray:
 
     from recio import _opencv
 
-    _, orientation, _ = _core.inspect_image(buf, False) or ("", 1, b"")
-    image = _opencv.decode_upright(buf, cv2.IMREAD_COLOR if flag else 0, orientation)
+    flags = cv2.IMREAD_COLOR if flag else cv2.IMREAD_GRAYSCALE
+    is_jpeg = _opencv.starts_with(buf, b"\xff")
+    if is_jpeg and (found := _core.inspect_image(buf, False)):
+        image = _opencv.decode_upright(buf, flags, found[1])
+    else:
+        image = _opencv.decode(buf, flags)
     if flag and to_rgb:
         cv2.cvtColor(image, cv2.COLOR_BGR2RGB, image)
     return np.atleast_3d(image).view(NDArray)
@@ -93,6 +97,8 @@ def fixed_crop(
     interp: int = _CUBIC,
 ) -> NDArray:
     """Crops, and resizes to `size` (width, height) if it is given."""
+    if min(x0, y0, w - 1, h - 1) < 0 or x0 >= src.shape[1] or y0 >= src.shape[0]:
+        raise ValueError(f"the crop {x0, y0, w, h} is not in an image of shape {src.shape}")
     crop = src[y0 : y0 + h, x0 : x0 + w]
     if size is None or tuple(size) == (w, h):
         return crop.copy().view(NDArray)

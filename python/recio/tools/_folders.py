@@ -18,7 +18,9 @@ def list_folder(folder: str) -> tuple[list[str], list[str]]:
     with os.scandir(folder) as entries:
         for entry in entries:
             if not entry.name.startswith(".") and entry.name != "__MACOSX":
-                (folders if entry.is_dir() else files).append(entry.name)
+                # `is_dir` raises for a link to itself.
+                is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                (folders if is_folder else files).append(entry.name)
     return sorted(files), sorted(folders)
 
 

@@ -127,10 +127,14 @@ def _label_text(label: float) -> str:
     return text if struct.pack("f", float(text)) == struct.pack("f", label) else repr(label)
 
 
-def _path_text(path: str) -> str:
+def check_path(path: str) -> None:
     if re.search(r"[\t\n\r]|\s$", path):
         raise ValueError(
             f"{path!r}: a list cannot hold a tab, a line end or a last space in a name"
         )
+
+
+def _path_text(path: str) -> str:
+    check_path(path)
     # Otherwise the first character would be read as padding or as a quotation mark.
     return f"./{path}" if re.match(r'[\s"]', path) else path

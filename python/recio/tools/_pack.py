@@ -1,5 +1,6 @@
 """`recio pack`: decides what goes into which file, and leaves the rest to the packer."""
 
+import contextlib
 import errno
 import glob
 import json
@@ -62,9 +63,16 @@ def pack(
         items = read_list(source)
         if root is None:
             root = os.path.dirname(source) or "."
-        if names is None and (beside := Path(source).with_suffix(f".{CLASSES}")).exists():
+        if (beside := Path(source).with_suffix(f".{CLASSES}")).exists():
             inputs.append(str(beside))
-            names = read_classes(beside)
+            own = read_classes(beside)
+            if names is not None and names[: len(own)] != own:
+                raise ValueError(
+                    f"{beside} numbers the list's classes otherwise than --classes does"
+                )
+            names = names or own
+        if classes is not None:
+            _check_classes(source, items, len(classes))
     if shuffle:
         random.Random(seed).shuffle(items)
     if not 1 <= shards <= len(items):
@@ -83,7 +91,7 @@ def pack(
     elif quality is not None:
         encoding = ".jpg"
     changes = resize is not None or center_crop or encoding is not None
-    recipe = Recipe("always" if changes else "if rotated", resize, center_crop, encoding, quality)
+    recipe = Recipe("always" if changes else "if needed", resize, center_crop, encoding, quality)
     _files.make_folder_for(out)
     result = write_outputs(
         outputs, os.fspath(root), recipe, threads=threads, skip_bad=skip_bad, progress=progress
@@ -91,7 +99,9 @@ def pack(
     for path in outdated:
         _files.remove(path)
     if result.reencoded and not changes:
-        notes.append(f"{result.reencoded} photos had an EXIF rotation, and were re-encoded upright")
+        notes.append(
+            f"{result.reencoded} images were re-encoded: they had an EXIF rotation or a rare format"
+        )
     return result._replace(classes=names, skipped=strays + result.skipped, notes=notes)
 
 
@@ -105,6 +115,13 @@ def already_exists(path: StrPath) -> FileExistsError:
 
 
 def shard_paths(out: str, shards: int) -> list[str]:
+    """Also makes room for their locks, each of which is an open file until all are published."""
+    with contextlib.suppress(ImportError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < 4 * shards + 256:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     stem, suffix = os.path.splitext(out)
     return [f"{stem}-{n:05}-of-{shards:05}{suffix}" for n in range(shards)] if shards > 1 else [out]
 
@@ -125,7 +142,16 @@ def format_classes(names: Sequence[str]) -> bytes:
 
 def _classes_file(path: StrPath) -> str:
     path = os.fspath(path)
-    return _core.side_file(path, CLASSES) if extension(path) == ".rec" else path
+    if extension(path) != ".rec":
+        return path
+    shards = [] if _files.exists(path) else _existing_shards(path)
+    return _core.side_file(min(shards, default=path), CLASSES)
+
+
+def _existing_shards(out: str) -> list[str]:
+    stem, suffix = os.path.splitext(out)
+    digits = "[0-9]" * 5
+    return _files.matches(f"{glob.escape(stem)}-{digits}-of-{digits}{suffix}")
 
 
 def _folder_items(
@@ -168,15 +194,22 @@ def _folder_items(
     return [Item(None, labels[name], path) for name in by_class for path in by_class[name]], names
 
 
+def _check_classes(source: str, items: list[Item], count: int) -> None:
+    for key, labels, _ in items:
+        if len(labels) == 1 and not (labels[0].is_integer() and 0 <= labels[0] < count):
+            raise ValueError(
+                f"{source}: key {key} has the label {labels[0]:g}, "
+                f"which is none of the {count} classes"
+            )
+
+
 def is_input(path: StrPath, inputs: Sequence[str]) -> bool:
     return any(_files.same(path, other) for other in inputs)
 
 
 def check_outputs(out: str, paths: Sequence[str], inputs: Sequence[str], force: bool) -> list[str]:
     """Returns the files of an earlier run with other shards, which a glob would mix with ours."""
-    stem, suffix = os.path.splitext(out)
-    digits = "[0-9]" * 5
-    earlier = [out, *_files.matches(f"{glob.escape(stem)}-{digits}-of-{digits}{suffix}")]
+    earlier = [out, *_existing_shards(out)]
     current = set(paths)
     outdated = []
     for rec in dict.fromkeys([*paths, *earlier]):
@@ -194,7 +227,7 @@ def check_outputs(out: str, paths: Sequence[str], inputs: Sequence[str], force: 
 
 
 def _output(path: str, items: list[Item], names: list[str] | None, inputs: Sequence[str]) -> Output:
-    side_files = {}
-    if not is_input(_core.side_file(path, CLASSES), inputs):
-        side_files[CLASSES] = None if names is None else format_classes(names)
+    side_files = {CLASSES: None if names is None else format_classes(names)}
+    if is_input(beside := _core.side_file(path, CLASSES), inputs):
+        side_files[CLASSES] = _files.read(beside)
     return Output(path, items, not is_input(_core.side_file(path, "lst"), inputs), side_files)

@@ -1,5 +1,6 @@
 """The packer under `recio pack` and `im2rec`: files in, datasets out, on all cores and in order."""
 
+import errno
 import os
 import stat
 import unicodedata
@@ -13,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from recio import _core
 from recio._core import Writer
 from recio._headers import pack
-from recio.tools._lists import Item, format_lines
+from recio.tools._lists import Item, check_path, format_lines
 from recio.tools._progress import progress_bar
 from recio.tools._recipe import Recipe
 
@@ -21,6 +22,7 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 _FILES_PER_TASK = 8
 _RECORD_LIMIT = 1 << 29
+_FAULTS_OF_THE_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG}
 
 
 class BadFile(NamedTuple):
@@ -141,6 +143,7 @@ def _locate(root: str, name: str) -> str:
 def _load(root: str, recipe: Recipe, item: Item) -> tuple[bytes, bytes, bool] | BadFile:
     path = _locate(root, item.path)
     try:
+        check_path(item.path)
         # Checked first, because opening a named pipe would block.
         file_status = os.stat(path)
         if not stat.S_ISREG(file_status.st_mode):
@@ -149,7 +152,9 @@ def _load(root: str, recipe: Recipe, item: Item) -> tuple[bytes, bytes, bool] | 
             raise ValueError("a record must be under 512 MiB")
         with open(path, "rb", buffering=0) as file:
             return recipe.apply(file.readall(), path)
-    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+    except OSError as error:
+        if error.errno not in _FAULTS_OF_THE_FILE:
+            raise
         return BadFile(path, str(error.strerror))
     except ValueError as error:
         return BadFile(path, str(error))

@@ -10,7 +10,7 @@ UNCHANGED, GREY, COLOR, GREY_OR_COLOR = -1, 0, 1, 4  # OpenCV's flags for decodi
 
 class Recipe(NamedTuple):
     # "never" also lets files that are not images through, as im2rec's --pass-through does.
-    reencode: Literal["never", "if rotated", "always"]
+    reencode: Literal["never", "if needed", "always"]
     resize: int | None = None
     center_crop: bool = False
     encoding: str | None = None  # by default, JPEG stays JPEG and the rest becomes PNG
@@ -32,12 +32,17 @@ class Recipe(NamedTuple):
         found = _core.inspect_image(data, self.entry_points)
         if found is None and self.reencode == "never" and extension(name) not in IMAGE_EXTENSIONS:
             return data, b"", False
-        if found is None and (self.reencode != "always" or not data):
-            what = "not a JPEG, PNG, WebP, BMP, TIFF, GIF or PNM image"
-            raise ValueError(what if data else "the file is empty")
-        # OpenCV knows a few more formats, which re-encoding turns into ours.
+        if not data:
+            raise ValueError("the file is empty")
+        # OpenCV knows a few more kinds of image, which re-encoding turns into ours.
         kind, orientation, entry_points = found or ("", 1, b"")
-        if self.reencode == "never" or (self.reencode == "if rotated" and orientation == 1):
+        if found is None and self.reencode == "never":
+            from recio import _opencv
+
+            _opencv.decode(data, UNCHANGED)
+        if self.reencode == "never" or (
+            found and self.reencode == "if needed" and orientation == 1
+        ):
             return data, entry_points, False
         data = self._reencode(
             data, self.encoding or (".jpg" if kind == "jpg" else ".png"), orientation

@@ -10,7 +10,7 @@ thread_local! {
     pub static RENDERER: RefCell<Renderer> = RefCell::default();
 }
 
-/// `(format, orientation, entry points)`, or `None` for no image. A broken image raises.
+/// `(format, orientation, entry points)`, or `None` for no image of ours. A broken image raises.
 #[pyfunction]
 pub fn inspect_image(
     data: &Bound<'_, PyAny>,
@@ -21,7 +21,7 @@ pub fn inspect_image(
             || RENDERER.with_borrow_mut(|r| recio_image::inspect(bytes, &mut r.decoder, thorough));
         match data.py().detach(inspect) {
             Ok(image) => Ok(Some((image.format, image.orientation, image.entry_points))),
-            Err(BadImage::Unknown) => Ok(None),
+            Err(BadImage::Unknown | BadImage::Unsupported(_)) => Ok(None),
             Err(broken) => Err(PyValueError::new_err(broken.to_string())),
         }
     })

@@ -10,8 +10,9 @@ use crate::storage::Object;
 
 pub const IDX: &str = "idx";
 pub const RECX: &str = "recx";
+pub const CLASSES: &str = "classes.json";
 /// Every file that is published together with a `.rec`.
-pub const SIDE_FILES: [&str; 4] = [IDX, RECX, "lst", "classes.json"];
+pub const SIDE_FILES: [&str; 4] = [IDX, RECX, "lst", CLASSES];
 
 /// The path of a side file. A link to a `.rec` that has no index of its own shares its target's.
 pub fn beside(rec: &Path, extension: &str) -> PathBuf {
@@ -59,6 +60,14 @@ pub fn follow_links(path: &Path) -> PathBuf {
         path.push(target);
     }
     path
+}
+
+/// Replacing a file needs no right to write to it, so this asks for that right.
+pub(crate) fn require_writable(path: &Path) -> Result<()> {
+    if path.is_file() {
+        fs::File::options().write(true).open(path).on(path)?;
+    }
+    Ok(())
 }
 
 /// `.a.rec.STATE`, in the folder that really holds `a.rec`.

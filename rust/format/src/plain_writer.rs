@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::bucket_publication::Staged;
 use crate::error::{Error, IoContext, Result, optional};
-use crate::files::{RECX, beside, follow_links};
+use crate::files::{CLASSES, RECX, beside, follow_links, require_writable};
 use crate::idx::{self, Index};
 use crate::keys::Key;
 use crate::publish::Publication;
@@ -31,6 +31,7 @@ impl PlainWriter {
         if idx_path.is_some_and(|idx| follow_links(idx) == follow_links(path)) {
             return Err(Error::invalid(path, "the index needs a path of its own"));
         }
+        require_writable(path)?;
         // The index first: a mistake in its path must not cost the old records.
         let uploads = Staged::default();
         let open = |path| {
@@ -42,11 +43,12 @@ impl PlainWriter {
         };
         let idx = idx_path.map(open).transpose()?;
         let rec = open(path)?;
-        let recx = beside(path, RECX);
-        if is_url(path) {
-            uploads.remove(&recx);
-        } else {
-            optional(fs::remove_file(follow_links(&recx)).on(&recx))?;
+        for outdated in [RECX, CLASSES].map(|extension| beside(path, extension)) {
+            if is_url(path) {
+                uploads.remove(&outdated);
+            } else {
+                optional(fs::remove_file(follow_links(&outdated)).on(&outdated))?;
+            }
         }
         Ok(Self {
             path: path.into(),
@@ -78,7 +80,12 @@ impl PlainWriter {
     pub fn write(&mut self, key: Option<Key<'_>>, payload: &[u8]) -> Result<()> {
         let offset = self.tell();
         key.map_or(Ok(()), |key| self.check_key(key))?;
+        let written = self.rec.written();
         self.rec.put_record(payload)?;
+        // So that a kill costs the index no more records than it costs the `.rec`.
+        if let Some(idx) = self.idx.as_mut().filter(|_| self.rec.written() != written) {
+            idx.flush()?;
+        }
         key.map_or(Ok(()), |key| self.add_line(key, offset))
     }
 
@@ -120,8 +127,7 @@ fn is_special(path: &Path) -> bool {
 fn fresh_file(path: &Path) -> Result<Sink> {
     let old = path.metadata().ok().filter(fs::Metadata::is_file);
     if old.is_some() {
-        // Removing a file needs no right to write to it, so ask for that right first.
-        File::options().write(true).open(path).on(path)?;
+        require_writable(path)?;
         fs::remove_file(follow_links(path)).on(path)?;
     }
     let file = File::create(path).on(path)?;

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use crate::bucket_publication::Staged;
 use crate::error::{Corruption, Error, IoContext, Result, optional};
-use crate::files::{IDX, RECX, SIDE_FILES, beside, follow_links, hidden, identity};
+use crate::files::{
+    IDX, RECX, SIDE_FILES, beside, follow_links, hidden, identity, require_writable,
+};
 use crate::fork::Process;
 use crate::remote::is_url;
 use crate::sink::Sink;
@@ -139,7 +141,6 @@ impl InFolder {
         if lock.metadata().on(&rec)?.len() > 0 {
             lock.set_len(0).on(&rec)?;
         }
-        keep_permissions(&rec, &lock)?;
         Ok(Self {
             rec,
             lock,
@@ -150,6 +151,8 @@ impl InFolder {
     }
 
     fn stage_rec(&self) -> Result<Sink> {
+        require_writable(&self.rec)?;
+        keep_permissions(&self.rec, &self.lock)?;
         let file = self.lock.try_clone().on(&self.rec)?;
         Ok(Sink::new(file, &self.rec, self.sync))
     }
@@ -307,6 +310,7 @@ fn move_into_place(rec: &Path, state: &str, sync: bool) -> Result<()> {
         let target = beside(rec, extension);
         let (staged, removal) = (hidden(&target, STAGED), hidden(&target, TO_REMOVE));
         if staged.exists() {
+            optional(fs::remove_file(&removal).on(&target))?;
             fs::rename(&staged, follow_links(&target)).on(&target)?;
         } else if removal.exists() {
             optional(fs::remove_file(follow_links(&target)).on(&target))?;

@@ -40,6 +40,12 @@ impl Sink {
         self.written + self.buffer.len() as u64
     }
 
+    /// How many bytes the operating system has.
+    #[inline]
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
     /// Whether a record of `len` bytes is likely to fit without a system call.
     #[inline]
     pub fn has_room(&self, len: usize) -> bool {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use crate::checksum;
 use crate::error::{Corruption, Error, Result};
-use crate::files::{IDX, RECX};
+use crate::files::{CLASSES, IDX, RECX};
 use crate::idx::{self, Index};
-use crate::keys::{Key, MAX_KEYS};
+use crate::keys::{Key, Keys, MAX_KEYS};
 use crate::publish::{Change, Publication};
 use crate::record_file::{IndexSource, RecordFile};
 use crate::recx;
@@ -27,6 +27,8 @@ pub struct Writer {
     rec: Sink,
     recx: Option<RecxWriter>,
     index: Index,
+    /// The keys in an old `.recx` whose `.idx` has been filtered.
+    recorded: Keys,
     /// One more than the largest integer key.
     next_key: i128,
 }
@@ -51,11 +53,15 @@ impl Writer {
                 .then(|| RecxWriter::stage(&publication))
                 .transpose()?,
             index: Index::default(),
+            recorded: Keys::default(),
             next_key: 0,
             publication,
         };
-        if let Some(old) = old {
-            writer.continue_from(&old)?;
+        match old {
+            Some(old) => writer.continue_from(&old)?,
+            // They would name the old labels.
+            None if crate::files::exists(path)? => writer.publication.stage_removal(CLASSES)?,
+            None => {}
         }
         Ok(writer)
     }
@@ -75,8 +81,12 @@ impl Writer {
         self.change = Change::Append(old.storage().len());
         for (key, &offset) in old.keys()?.iter().zip(old.offsets()) {
             self.index.push(key, offset);
-            self.next_key = key_after(self.next_key, key);
         }
+        if let Some(recorded) = old.recx().and_then(recx::Recx::to_index) {
+            self.recorded = recorded.keys;
+        }
+        let keys = self.index.keys.iter().chain(self.recorded.iter());
+        self.next_key = keys.fold(0, key_after);
         Ok(())
     }
 
@@ -177,6 +187,9 @@ impl Writer {
                 self.index.keys.refresh();
                 match self.index.keys.find(key) {
                     Some(position) => Err(format!("key {key} is taken by record {position}")),
+                    None if self.recorded.find(key).is_some() => Err(format!(
+                        "key {key} is taken by a record that the .idx leaves out"
+                    )),
                     None => Ok(key),
                 }
             }

@@ -12,6 +12,8 @@ use crate::general;
 pub enum BadImage {
     /// Not in any format that recio decodes.
     Unknown,
+    /// A rare variant of a format, such as a TIFF with a palette.
+    Unsupported(String),
     Broken(String),
 }
 
@@ -28,6 +30,7 @@ impl Display for BadImage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unknown => f.write_str("not a JPEG, PNG, WebP, BMP, TIFF, GIF or PNM image"),
+            Self::Unsupported(cause) => write!(f, "{cause}. `recio pack` converts such images"),
             Self::Broken(cause) => f.write_str(cause),
         }
     }
@@ -41,7 +44,10 @@ impl From<recio_jpeg::Error> for BadImage {
 
 impl From<ImageError> for BadImage {
     fn from(error: ImageError) -> Self {
-        Self::broken(error)
+        match error {
+            ImageError::Unsupported(_) => Self::Unsupported(error.to_string()),
+            _ => Self::broken(error),
+        }
     }
 }
 

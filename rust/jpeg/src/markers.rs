@@ -55,7 +55,10 @@ pub(crate) struct Segments<'a> {
 
 impl<'a> Segments<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self, Error> {
-        match bytes {
+        // An interrupted download may end in zeros, which would pass for Huffman codes.
+        const ZEROS_KEPT: usize = 16;
+        let zeros = bytes.iter().rev().take_while(|&&byte| byte == 0).count();
+        match &bytes[..bytes.len() - zeros.saturating_sub(ZEROS_KEPT)] {
             [0xFF, SOI, rest @ ..] => Ok(Self { rest }),
             _ => Err(Error::Damaged("it does not start with a JPEG signature")),
         }

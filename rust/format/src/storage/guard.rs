@@ -5,7 +5,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicIsize, AtomicPtr, AtomicUsize};
 use std::{iter, mem, ptr};
 
 /// One guarded address range. Slots are reused but never freed, so the handler needs no lock.
@@ -19,6 +19,8 @@ struct Slot {
 }
 
 static SLOTS: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+/// Spares a search for a free slot when there is none.
+static FREE_SLOTS: AtomicIsize = AtomicIsize::new(0);
 static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
 /// The handler that ours replaced.
 static PREVIOUS: AtomicPtr<libc::sigaction> = AtomicPtr::new(ptr::null_mut());
@@ -37,7 +39,10 @@ pub(super) struct Guard(&'static Slot);
 impl Guard {
     pub(super) fn new(mapping: &[u8]) -> Self {
         crate::fork::watch();
-        let free = slots().find(|slot| !slot.taken.load(Relaxed) && !slot.taken.swap(true, SeqCst));
+        let mut searched = slots().take_while(|_| FREE_SLOTS.load(Relaxed) > 0);
+        let free =
+            searched.find(|slot| !slot.taken.load(Relaxed) && !slot.taken.swap(true, SeqCst));
+        FREE_SLOTS.fetch_sub(free.is_some().into(), Relaxed);
         let slot = free.unwrap_or_else(|| {
             let slot: &Slot = Box::leak(Box::default());
             slot.taken.store(true, SeqCst);
@@ -63,6 +68,7 @@ impl Drop for Guard {
     fn drop(&mut self) {
         self.0.len.store(0, SeqCst);
         self.0.taken.store(false, SeqCst);
+        FREE_SLOTS.fetch_add(1, Relaxed);
     }
 }
 
