@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -10,6 +11,7 @@ import sys
 import threading
 import time
 import urllib.request
+from pathlib import Path
 
 SECRET = "not-a-real-secret"
 
@@ -42,8 +44,17 @@ def server_command(folder, port):
     ]
     ports = dict(zip([*names, "s3.port.grpc"], free_ports(7), strict=True), **{"s3.port": port})
     fixed = "-s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.port.iceberg=0 -master.telemetry=false"
-    sizes = ["-master.volumeSizeLimitMB=1024", "-volume.max=32", f"-dir={folder}"]
-    return ["weed", "server", *fixed.split(), *sizes, *(f"-{n}={p}" for n, p in ports.items())]
+    keys = [{"accessKey": "tests", "secretKey": SECRET}]
+    users = [{"name": name, "actions": ["Admin"]} for name in ("anonymous", "tests")]
+    config = Path(folder, "users.json")
+    config.write_text(json.dumps({"identities": [users[0], {**users[1], "credentials": keys}]}))
+    rest = [
+        f"-s3.config={config}",
+        "-master.volumeSizeLimitMB=1024",
+        "-volume.max=32",
+        f"-dir={folder}",
+    ]
+    return ["weed", "server", *fixed.split(), *rest, *(f"-{n}={p}" for n, p in ports.items())]
 
 
 @contextlib.contextmanager
