@@ -226,3 +226,21 @@ def test_the_commands(tmp_path, folder, url):
     run("extract", url, "images2")
     assert list(recio.Reader(tmp_path / "mended.rec")) == records
     assert len(list(tmp_path.glob("images2/*/*"))) == 10
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_named_arrays(proxy, url, compression):
+    large = np.random.default_rng(0).integers(0, 9, (20_000, 1000), np.uint8)
+    tree = {"large": large, "split": np.frombuffer(MAGIC * 9, np.uint8), "step": 3}
+    recio.save(url, tree, compression=compression)
+    np.testing.assert_equal(recio.load(url), tree)
+    with recio.open_arrays(url) as table:
+        pickled, proxy.answered_bytes = pickle.dumps(table), 0
+        assert np.array_equal(table["large"][5000:5010], large[5000:5010])
+        assert proxy.answered_bytes < 600_000
+    recio.save(url, {**tree, "large": large[::-1]})
+    with pytest.raises(recio.CorruptionError, match="changed"):
+        pickle.loads(pickled)["large"][0]
+    for use in (lambda: recio.load(url, mmap=True), lambda: recio.save(url + ".npz", tree)):
+        with pytest.raises(ValueError, match="local"):
+            use()

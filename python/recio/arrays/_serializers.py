@@ -3,6 +3,7 @@
 import os
 from typing import Any, Self
 
+from recio import _files
 from recio._types import StrPath
 from recio.arrays._archive import Archive
 from recio.arrays._checkpoints import flatten_state, load_into
@@ -35,7 +36,7 @@ class _Collected:
     """What a `Serializer` and its children have been given."""
 
     def __init__(self, path: StrPath, compression: Compression, sync: bool) -> None:
-        self.path, self.compression, self.sync = os.path.abspath(path), compression, sync
+        self.path, self.compression, self.sync = _files.absolute(path), compression, sync
         self.values: dict[str, Any] | None = {}
         # Each original is held, so that no other array can take its identity.
         self.copies: dict[Any, tuple[Any, Any]] = {}

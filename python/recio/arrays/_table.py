@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from recio import _core, _files
 from recio._types import Array, StrPath
 from recio.arrays._archive import Archive
 from recio.arrays._boxes import split_index
@@ -27,7 +28,7 @@ class Table:
     """The arrays of a file, by name. Threads can share it, and it survives `fork` and pickling."""
 
     def __init__(self, path: StrPath, store: type[Store] | None = None) -> None:
-        self.path = os.path.abspath(path)
+        self.path = _files.absolute(path)
         self._store = store or store_for(path)
         self._version = _version(self.path)
         self._opened: tuple[int, Archive] | None = None
@@ -147,5 +148,8 @@ class Column:
 
 
 def _version(path: str) -> tuple[int, ...]:
+    if _files.is_url(path):
+        # Only our own store is read from there, and its catalog and checksums are in its index.
+        return (_core.ArrayFile(path).fingerprint(),)
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from recio import _files
 from recio._types import StrPath
 from recio.tools._progress import progress_bar
 
@@ -29,8 +30,8 @@ def convert(
             advance(piece.nbytes)
             return piece
 
-    if os.path.exists(out):
-        if os.path.samefile(source, out):
+    if _files.exists(out):
+        if _files.same(source, out):
             raise ValueError(f"{os.fspath(out)}: the output cannot be the input")
         if not force:
             raise FileExistsError(errno.EEXIST, "it exists; --force replaces it", os.fspath(out))

@@ -46,6 +46,10 @@ impl ArrayFile {
         self.0.catalog()
     }
 
+    fn fingerprint(&self) -> u32 {
+        self.0.fingerprint()
+    }
+
     fn stream_len(&self) -> u64 {
         self.0.stream_len()
     }

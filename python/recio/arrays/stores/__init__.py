@@ -2,6 +2,7 @@
 
 import os
 
+from recio import _files
 from recio._types import StrPath
 from recio.arrays.stores.base import Store
 from recio.arrays.stores.hdf5 import Hdf5Store
@@ -25,4 +26,6 @@ def suffix_of(path: StrPath) -> str:
 def store_for(path: StrPath) -> type[Store]:
     if suffix_of(path) not in SUFFIXES:
         raise ValueError(f"{os.fspath(path)}: the suffix must be one of {', '.join(SUFFIXES)}")
+    if suffix_of(path) != ".rec":
+        _files.require_local(path)
     return SUFFIXES[suffix_of(path)]

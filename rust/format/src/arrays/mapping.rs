@@ -22,6 +22,12 @@ impl Mapping {
     /// A segment that is compressed or split is copied and checked. The others are not read.
     pub fn new(arrays: &ArrayFile) -> Result<Self> {
         let (path, len) = (arrays.storage.path(), arrays.stream_len() as usize);
+        if arrays.storage.object().is_some() {
+            return Err(crate::Error::invalid(
+                path,
+                "only a local file can be mapped",
+            ));
+        }
         let file = reopen(arrays)?;
         let offset_of = |segment: usize| arrays.table.segments[segment] + HEADER_LEN as u64;
         let start = match arrays.table.segments.len() {

@@ -5,10 +5,10 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
 
-use super::layout::{self, BLOCK, BLOCKS_PER_SEGMENT, Table, VERSION};
+use super::layout::{self, BLOCK, BLOCKS_PER_SEGMENT, TRAILER_LEN, Table, VERSION};
 use crate::error::{Corruption, Error, Result};
-use crate::frame::{Frames, HEADER_LEN};
-use crate::storage::{Storage, prefault};
+use crate::frame::{self, Frames, HEADER_LEN};
+use crate::storage::{Chunk, Storage, prefault};
 use crate::{checksum, threads};
 
 /// What one thread reads at a time: few enough to share work evenly, and never two segments.
@@ -26,7 +26,7 @@ pub struct ArrayFile {
 
 impl ArrayFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let storage = Storage::open(path)?;
+        let storage = Storage::open_lazily(path)?;
         let parsed = parse(&storage);
         storage.check()?;
         let (table, catalog) = parsed?;
@@ -41,6 +41,16 @@ impl ArrayFile {
         &self.catalog
     }
 
+    /// Differs for other contents.
+    pub fn fingerprint(&self) -> u32 {
+        let sums = self
+            .table
+            .blocks
+            .iter()
+            .flat_map(|block| block.checksum.to_le_bytes());
+        checksum(&Vec::from_iter(sums.chain(self.catalog.iter().copied())))
+    }
+
     pub fn stream_len(&self) -> u64 {
         self.table.stream_len
     }
@@ -49,7 +59,7 @@ impl ArrayFile {
     ///
     /// The `position` of a damaged block is its offset in the stream.
     pub fn read(&self, wanted: Vec<Wanted<'_>>) -> Result<()> {
-        let threads = threads_for(&wanted, self.stream_len(), self.storage.path())?;
+        let mut threads = threads_for(&wanted, self.stream_len(), self.storage.path())?;
         let mut jobs: Vec<Vec<Wanted<'_>>> = Vec::new();
         let job_of = |offset| block_of(offset) / BLOCKS_PER_JOB;
         for piece in wanted.into_iter().flat_map(cut_at_blocks) {
@@ -57,6 +67,10 @@ impl ArrayFile {
                 Some(job) if job_of(job[0].0) == job_of(piece.0) => job.push(piece),
                 _ => jobs.push(vec![piece]),
             }
+        }
+        if self.storage.object().is_some() {
+            // They wait for the network, so there can be more than there are cores.
+            threads = jobs.len().min(16);
         }
         let outcome = threads::try_for_each(threads, jobs.into_iter(), |job| self.read_job(job));
         self.storage.check().and(outcome)
@@ -79,10 +93,7 @@ impl ArrayFile {
         let blocks = || pieces.iter().map(|piece| block_of(piece.0));
         let (first, last) = (blocks().min().unwrap_or(0), blocks().max().unwrap_or(0));
         let base = self.table.stored(first).start;
-        let stored = self
-            .segment(first / BLOCKS_PER_SEGMENT)
-            .map_err(|cause| self.damaged(first, cause))?
-            .payload_part(base..self.table.stored(last).end);
+        let stored = self.stored_part(first, base..self.table.stored(last).end)?;
         let mut scratch = Vec::new();
         for pieces in pieces.chunk_by_mut(|a, b| block_of(a.0) == block_of(b.0)) {
             let block = block_of(pieces[0].0);
@@ -111,8 +122,40 @@ impl ArrayFile {
         Ok(())
     }
 
+    /// A part of the payload of the segment that has this block.
+    fn stored_part(&self, block: usize, part: Range<usize>) -> Result<Chunk<'_>> {
+        let segment = block / BLOCKS_PER_SEGMENT;
+        let (offset, len) = (self.table.segments[segment], self.table.stored_len(segment));
+        let within = |at: usize| offset + (HEADER_LEN + at) as u64;
+        let [head, bytes] = self
+            .storage
+            .read([offset..within(0), within(part.start)..within(part.end)])?;
+        if *head == frame::header(0, len) && bytes.len() == part.len() {
+            return Ok(bytes);
+        }
+        // Split or damaged. Each split puts 8 bytes for 4.
+        let [frames] = self.storage.read([offset..within(2 * len + 4); 1])?;
+        let record = self
+            .checked(segment, &frames)
+            .map_err(|cause| self.damaged(block, cause))?;
+        Ok(Chunk::Fetched(Box::new(
+            record.payload_part(part).into_owned().into(),
+        )))
+    }
+
     pub(super) fn segment(&self, segment: usize) -> Result<Frames<'_>, Cow<'static, str>> {
-        match Frames::parse(self.storage.bytes_from(self.table.segments[segment])) {
+        self.checked(
+            segment,
+            self.storage.bytes_from(self.table.segments[segment]),
+        )
+    }
+
+    fn checked<'a>(
+        &self,
+        segment: usize,
+        bytes: &'a [u8],
+    ) -> Result<Frames<'a>, Cow<'static, str>> {
+        match Frames::parse(bytes) {
             Ok(record) if record.payload_len() == self.table.stored_len(segment) => Ok(record),
             Ok(_) => Err("a record's length is not the one in the index".into()),
             Err(fault) => Err(fault.to_string().into()),
@@ -149,21 +192,23 @@ impl ArrayFile {
 }
 
 fn parse(storage: &Storage) -> Result<(Table, Vec<u8>)> {
-    let (path, file) = (storage.path(), storage.bytes_from(0));
+    let (path, end) = (storage.path(), storage.len());
+    let [start, trailer] = storage.read([0..4096, end.saturating_sub(TRAILER_LEN as u64)..end])?;
     let damaged = |offset, cause| {
         let cause = format!("{cause}. Restore the file from a copy");
         Error::from(Corruption::new(path, cause).at(offset))
     };
-    let trailer = layout::parse_trailer(file);
-    match layout::version(file) {
+    let trailer = layout::parse_trailer(&trailer);
+    match layout::version(&start) {
         Some(VERSION) => {}
         Some(other) => {
             let cause = format!("these arrays are in format version {other}. Upgrade recio");
             return Err(Error::invalid(path, cause));
         }
         None if trailer.is_none()
-            && !layout::is_array_store(file)
-            && Frames::parse(file).is_ok() =>
+            && !layout::is_array_store(&start)
+            && start.starts_with(&frame::MAGIC)
+            && !layout::is_array_store(&start) =>
         {
             let cause = "this is a dataset, not a store of named arrays. Use `recio.Reader`";
             return Err(Error::invalid(path, cause));
@@ -172,7 +217,8 @@ fn parse(storage: &Storage) -> Result<(Table, Vec<u8>)> {
     }
     let (offset, sum) =
         trailer.ok_or_else(|| damaged(storage.len(), "the file is cut, or its end is damaged"))?;
-    let record = Frames::parse(storage.bytes_from(offset)).ok();
+    let [index] = storage.read([offset..end; 1])?;
+    let record = Frames::parse(&index).ok();
     let index = record.map(|record| record.payload().into_owned());
     let index = index.filter(|index| checksum(index) == sum);
     let parsed = index.as_ref().and_then(|index| Table::parse(index, offset));

@@ -49,9 +49,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl ArrayWriter {
     pub fn create(path: &Path, zstd_level: Option<i32>, sync: bool) -> Result<Self> {
         let publication = Publication::begin(path, sync)?;
-        if let Some(old) = optional(Storage::open(path))?
+        if let Some(old) = optional(Storage::open_lazily(path))?
             && !old.is_empty()
-            && !layout::is_array_store(old.bytes_from(0))
+            && !layout::is_array_store(&old.read([0..512; 1])?[0])
         {
             let cause = "this is a dataset or some other file, not a store of named arrays. \
                          Choose another name, or delete it first";
