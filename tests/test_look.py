@@ -195,3 +195,38 @@ def test_an_interrupted_job_leaves_nothing(tmp_path, rec):
     with pytest.raises(KeyboardInterrupt), recio.Writer(tmp_path / "b.rec") as out:
         recio._core.repair_file(rec, out, True, False, False, False, interrupt)
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("sides", [["recx"], ["idx", "recx"]])
+def test_the_start_of_a_cut_file_can_be_seen(tmp_path, rec, sides):
+    without(write(rec, [image_record(n, n) for n in range(3)]), *sides)
+    os.truncate(rec, rec.stat().st_size - 100)
+    rows = ls(rec)
+    assert [next(rows).labels, next(rows).labels] == [[0], [1]]
+    with pytest.raises(recio.CorruptionError):
+        next(rows)
+    sheet = show(rec, tmp_path / "sheet.png")
+    assert sheet.captions == ["#0: 0", "#1: 1"] and "before the damage" in sheet.notes[0]
+
+
+@pytest.mark.parametrize(("text", "notes"), [("3,112,112", 0), ("5,112,112", 1), ("?", 0)])
+def test_a_property_file_that_does_not_fit(tmp_path, rec, text, notes):
+    (tmp_path / "property").write_text(text)
+    assert len(info(face_set(rec)).notes) == notes
+
+
+def test_a_class_named_like_the_list(tmp_path, rec):
+    write(rec, [image_record(n, n) for n in range(2)])
+    rec.with_suffix(".classes.json").write_text('["images.lst", "images.classes.json"]')
+    pack(extract(rec, tmp_path / "out").list_path, tmp_path / "again.rec")
+    assert by_key(tmp_path / "again.rec") == by_key(rec)
+
+
+def test_extract_without_an_index_says_so(tmp_path, rec):
+    without(write(rec, [image_record(0, 0)]), "idx", "recx")
+    assert "no index" in extract(rec, tmp_path / "out").notes[0]
+
+
+def test_an_empty_file_is_called_empty(rec):
+    rec.touch()
+    assert "empty" in verify(rec).notes[0]

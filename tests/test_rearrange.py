@@ -199,3 +199,25 @@ def test_damage_is_not_copied(tmp_path, rec):
 
 def test_an_empty_file(rec):
     assert merge([write(rec, []), rec], "b.rec").records == shuffle(rec, "c.rec").records == [0]
+
+
+def test_face_sets_that_lost_key_0_are_not_conflated(tmp_path, rec):
+    inputs = [images(tmp_path / f"{name}.rec", [[0, 1], [1, 1]]) for name in "bc"]
+    with pytest.raises(ValueError, match="both have class 0"):
+        merge(inputs, rec)
+    with pytest.raises(ValueError, match="repair --plain"):
+        merge(inputs, rec, classes="separate")
+    assert merge(inputs, rec, classes="same").records == [4]
+    result = merge([inputs[0], images(tmp_path / "d.rec", [2, 3])], "mixed.rec")
+    assert "b.rec keeps two labels" in result.notes[0]
+
+
+def test_an_odd_label_does_not_hide_shared_classes(tmp_path, rec):
+    odd = images(tmp_path / "c.rec", [0, [0, 1, 2]] + [0] * 300)
+    with pytest.raises(ValueError, match="both have class 0"):
+        merge([odd, images(tmp_path / "b.rec", [0])], rec)
+
+
+def test_a_forgotten_output_is_pointed_out(tmp_path, rec):
+    with pytest.raises(FileExistsError, match="the last name given is the output"):
+        merge([images(tmp_path / "c.rec", [0])], images(rec, [1]))

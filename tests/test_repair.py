@@ -205,3 +205,8 @@ def test_a_long_run_of_zeros(rec, out):
     for size in range((4 << 20) - 3, (4 << 20) + 2):
         rec.write_bytes(framed(b"zero") + bytes(size) + framed(b"last"))
         assert [lost[:2] for lost in repair(rec, out, force=True).lost] == [(12, 12 + size)]
+
+
+def test_plain_says_that_it_drops_labels(rec, out):
+    write(rec, [image_record([1, 2], 0)])
+    assert "only its first label" in repair(rec, out, plain=True).notes[-1]

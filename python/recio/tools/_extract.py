@@ -46,7 +46,9 @@ def extract(path: StrPath, folder: StrPath, *, progress: bool = True) -> Extract
     source.file.check_end()
     notes = []
     keeps_keys = _keys_fit_a_list(source)
-    if not keeps_keys:
+    if not source.file.has_keys():
+        notes.append("it has no index, so the images count from 0. `recio index` finds their keys")
+    elif not keeps_keys:
         notes.append("a list needs distinct whole numbers for keys, so the images count from 0")
     if source.extras:
         notes.append(f"left out the face set's {len(source.extras)} records without an image")
@@ -98,6 +100,8 @@ def _keys_fit_a_list(source: Source) -> bool:
 def _folder_name(source: Source, number: int | None) -> str:
     name = source.name_of(number) or ("images" if number is None else str(number))
     safe = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", name)
+    if safe.lower() in (LIST, Path(LIST).with_suffix(f".{CLASSES}").name):
+        safe = safe.replace(".", "%2E")
     return safe if len(safe.encode()) <= 200 else f"{safe[:40]}-{number}"
 
 

@@ -8,7 +8,7 @@ from recio import _core, _files
 from recio._errors import CorruptionError
 from recio._types import Key, StrPath
 from recio.tools._progress import progress_bar
-from recio.tools._source import ARRAYS, Source, spread
+from recio.tools._source import ARRAYS, FACES, Source, open_readable, spread
 
 # Each costs a seek on a cold disk.
 _SAMPLE = 2_000
@@ -80,6 +80,13 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
         notes.append("these figures cover only the records before the first damaged frame")
     elif not source.file.has_keys() and source.kind != ARRAYS:
         notes.append("it has no index, so its keys are unknown. `recio index` builds one")
+    if source.kind == FACES and is_exact and found:
+        declared = _declared_identities(sides[-1])
+        if declared not in (None, max(found) + 1):
+            notes.append(
+                f"the property file says {declared} identities, but the highest here is "
+                f"{max(found)}. The set is incomplete, or that file is another set's"
+            )
     columns = None
     if source.kind == ARRAYS and not damage:
         try:
@@ -108,6 +115,13 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
     )
 
 
+def _declared_identities(property_file: Path) -> int | None:
+    try:
+        return int(property_file.read_bytes().split(b",")[0])
+    except (OSError, ValueError):
+        return None
+
+
 def _columns(path: str) -> dict[str, tuple[tuple[int, ...], str]]:
     from recio.arrays import Table  # needs NumPy
     from recio.arrays.stores.rec import RecStore
@@ -117,8 +131,11 @@ def _columns(path: str) -> dict[str, tuple[tuple[int, ...], str]]:
 
 
 def ls(path: StrPath, *, concatenate_parts: bool = False, progress: bool = False) -> Iterator[Row]:
-    """A row for each record, in the order of the index. Only the records' headers are read."""
-    source = Source(path, concatenate_parts=concatenate_parts)
+    """A row for each record, in the order of the index. Only the records' headers are read.
+
+    Of a damaged file it yields the rows before the damage, and then raises.
+    """
+    source, damage = open_readable(path, concatenate_parts)
     has_images, has_names = source.has_images, bool(source.names)
 
     def row(position: int) -> Row:
@@ -131,5 +148,7 @@ def ls(path: StrPath, *, concatenate_parts: bool = False, progress: bool = False
             for position in range(len(source.file)):
                 yield row(position)
                 advance(1)
+        if damage:
+            raise damage
 
     return rows()

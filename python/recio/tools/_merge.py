@@ -21,6 +21,7 @@ _CHOICE = (
     "Use --classes same if a number means one class in every input, or --classes separate to "
     "give each input numbers of its own"
 )
+_PLAIN = "If it is a face set without its key 0, `recio repair --plain` leaves only the identities"
 
 
 def merge(
@@ -42,7 +43,12 @@ def merge(
     if classes not in (None, "same", "separate"):
         raise ValueError(f"classes is 'same' or 'separate', not {classes!r}")
     out, paths = os.fspath(out), expand_paths(paths)
-    outputs = Outputs({out: [out]}, paths, force)
+    try:
+        outputs = Outputs({out: [out]}, paths, force)
+    except FileExistsError as error:
+        # Whoever forgot to name the output would lose their last input to --force.
+        error.strerror = "It exists, and the last name given is the output; --force replaces it"
+        raise
     sources = [open_source(path, concatenate_parts) for path in paths]
     sources = [source for source in sources if len(source.file)] or sources[:1]
     for source in sources:
@@ -55,6 +61,9 @@ def merge(
                 "would not make one set"
             )
     notes: list[str] = []
+    if len({source.may_be_faces for source in sources}) > 1:
+        pairs = next(source for source in sources if source.may_be_faces)
+        notes.append(f"unlike other inputs, {pairs.path} keeps two labels an image. {_PLAIN}")
     renumber = renumber or needs_new_keys(sources, notes)
     if not renumber and len(sources) > 1 and all(s.file.keys_only_count() for s in sources):
         renumber = True
@@ -102,9 +111,11 @@ def _number_classes(
 
 
 def _classes(source: Source, progress: bool) -> set[int]:
-    if source.classes_in(source.sample) is None:
+    if source.classes_in(source.sample) is None and not source.may_be_faces:
         return set()
-    return source.classes_in(source.summary(source.positions, progress)) or set()
+    # A few odd labels do not stop the others from being classes.
+    seen = source.summary(source.positions, progress)
+    return set(seen["box_classes" if source.kind == DETECTION else "classes"])
 
 
 def _by_name(sources: Sequence[Source]) -> tuple[list[Part], list[str]]:
@@ -128,6 +139,8 @@ def _side_by_side(sources: Sequence[Source], progress: bool) -> tuple[list[Part]
     parts, names, shift = [], [], 0
     has_names = any(source.names for source in sources)
     for source in sources:
+        if source.may_be_faces:
+            raise ValueError(f"{source.path} has two labels an image, not a class. {_PLAIN}")
         own = source.names or []
         count = max(len(own), max(_classes(source, progress), default=-1) + 1)
         if not count or shift + count > 2**24:

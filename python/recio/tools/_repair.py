@@ -55,10 +55,11 @@ def repair(
         outputs.publish()
     lost = [LostRange(*lost) for lost in done["lost"]]
     keys = done["lost_keys"], done["doubtful"]
-    return RepairResult(out, done["records"], done["is_verified"], lost, *keys, _notes(done))
+    notes = _notes(done, plain)
+    return RepairResult(out, done["records"], done["is_verified"], lost, *keys, notes)
 
 
-def _notes(done: dict[str, Any]) -> list[str]:
+def _notes(done: dict[str, Any], plain: bool) -> list[str]:
     notes = [f"{side} could not be used" for side in done["unusable_side_files"]]
     if not done["is_verified"]:
         notes.append(
@@ -72,7 +73,9 @@ def _notes(done: dict[str, Any]) -> list[str]:
         )
     if done["keys"] in KEY_NOTES:
         notes.append(KEY_NOTES[done["keys"]])
-    if done["new_keys"]:
+    if plain:
+        notes.append("each image kept only its first label, and the keys count from 0")
+    elif done["new_keys"]:
         notes.append(f"{done['new_keys']} records got new keys, since theirs could not be told")
     if done["is_broken_face_set"]:
         notes.append(

@@ -15,7 +15,7 @@ from recio.tools._folders import extension
 from recio.tools._key_lists import positions_of_keys
 from recio.tools._pack import already_exists, is_input
 from recio.tools._progress import progress_bar
-from recio.tools._source import DETECTION, Source, spread
+from recio.tools._source import DETECTION, Source, open_readable, spread
 
 _MAX_PIXELS = 1 << 27
 _CAPTION, _MARGIN = 18, 2
@@ -44,8 +44,10 @@ def show(
 
     from recio import _opencv
 
-    source, out = Source(path), os.fspath(out)
     _files.require_local(out)
+    (source, damage), out = open_readable(path), os.fspath(out)
+    if damage and (keys is not None or not source.has_images):
+        raise damage
     source.require_images()
     if extension(out) not in (".png", ".jpg", ".jpeg") or is_input(out, [source.path]):
         raise ValueError(f"{out}: the sheet is a new file whose name ends in .png or .jpg")
@@ -59,7 +61,8 @@ def show(
     sheet = np.full(
         (-(-len(chosen) // columns) * height, columns * width, 3), _BACKGROUND, np.uint8
     )
-    captions, notes = [], []
+    captions = []
+    notes = [f"drew only from the records before the damage: {damage}"] if damage else []
     with progress_bar(len(chosen), " images", progress) as advance:
         for place, position in enumerate(chosen):
             top, left = place // columns * height + _MARGIN, place % columns * width + _MARGIN

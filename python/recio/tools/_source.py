@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from recio import _core, _files
+from recio._errors import CorruptionError
 from recio._types import StrPath
 from recio.tools._pack import CLASSES, read_classes
 from recio.tools._progress import progress_bar
@@ -57,6 +58,12 @@ class Source:
     def has_images(self) -> bool:
         return self.kind in (IMAGES, FACES, DETECTION)
 
+    @property
+    def may_be_faces(self) -> bool:
+        """Whether it has a face set's `[identity, aligned]` labels, but no other mark of one."""
+        has_pairs = self.sample["label_counts"] == {2} and not self.sample["fractional_labels"]
+        return self.kind == IMAGES and has_pairs
+
     @cached_property
     def positions(self) -> Sequence[int]:
         """Of every record, but in a face set only of the images."""
@@ -89,6 +96,16 @@ class Source:
     def require_images(self) -> None:
         if not self.has_images:
             raise ValueError(f"{self.path} holds {self.kind}, not images")
+
+
+def open_readable(
+    path: StrPath, concatenate_parts: bool = False
+) -> tuple[Source, CorruptionError | None]:
+    """The file, or if damage keeps it from opening, the records before that, without keys."""
+    try:
+        return Source(path, concatenate_parts=concatenate_parts), None
+    except CorruptionError as damage:
+        return Source(path, whole_start=True, concatenate_parts=concatenate_parts), damage
 
 
 def packed(positions: Sequence[int]) -> Any:

@@ -99,7 +99,7 @@ def _by_ratio(
     positions: Sequence[int], ratios: Sequence[float], outs: int, seed: int
 ) -> list[Sequence[int]]:
     if len(ratios) != outs:
-        raise ValueError(f"{len(ratios)} ratios need as many outputs, not {outs}")
+        raise ValueError(f"give one ratio for each output, not {len(ratios)} for {outs}")
     total = sum(ratios)
     if not all(0 < ratio < math.inf for ratio in ratios) or not (
         abs(total - 1) < 0.015 or abs(total - 100) < 0.15 or all(r == int(r) for r in ratios)
