@@ -302,3 +302,43 @@ def test_the_convert_command(tmp_path):
         status, output = convert(*arguments)
         assert status == 1 and cause in output and output.count("\n") == 1
     assert snapshot(tmp_path) == before
+
+
+@every_store
+def test_placeholders_take_the_stored_nest(path):
+    nested = {"lr": 0.1, 3: (np.ones(2), None)}
+    tree = {"losses": [1.5, 2.5], "config": nested, "best": nested, "none": [], "step": 7}
+    recio.save(path, tree)
+    losses = []
+    target = {"losses": losses, "config": {}, "best": None, "none": None, "step": 0, "new": []}
+    assert_same(recio.load(path, into=target), {**tree, "new": []})
+    assert target["losses"] is losses
+    for name, error in [("config", ValueError), ("step", TypeError)]:
+        target = {"losses": [], name: []}
+        with pytest.raises(error, match=f"key {name}: .*list"):
+            recio.load(path, into=target)
+        assert target["losses"] == []
+
+
+@every_store
+def test_an_optimizer_with_other_groups_leaves_the_model_alone(path):
+    saved, model = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+    recio.save(path, {"model": saved, "adam": torch.optim.Adam(saved.parameters())})
+    before = model.weight.clone()
+    with pytest.raises(ValueError, match=r"adam/param_groups: .*\[2\].*\[1\]"):
+        recio.load(path, into={"model": model, "adam": torch.optim.Adam([model.bias])})
+    assert torch.equal(model.weight, before)
+
+
+def test_common_mistakes_are_named(tmp_path):
+    model, path = torch.nn.Linear(2, 2), tmp_path / "a.npz"
+    recio.save(path, {"model": model})
+    with pytest.raises(KeyError, match="no key 'weight', but it has 'model/weight'"):
+        recio.load(path, into=model)
+    with recio.open_arrays(path) as table, pytest.raises(TypeError, match="name is a str"):
+        table[0]
+    with pytest.raises(TypeError, match=r"'rng': .*key_data"):
+        recio.save(path, {"rng": jax.random.key(0)})
+    torch.save(model.state_dict(), path)
+    with pytest.raises(ValueError, match=r"not an \.npz"):
+        recio.load(path)

@@ -119,3 +119,24 @@ def test_outside_files_load_as_expected(tmp_path, tool):
                     assert (array.dtype.str, list(array.shape)) == (entry["dtype"], entry["shape"])
                     assert hashlib.sha256(array.tobytes()).hexdigest() == entry["sha256"]
                     assert_same(table[name][...], array)
+
+
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [((500, 4, 32, 32), (64, 4, 32, 32)), ((2, 3, 300_000), (1, 1, 262_144)), ((5, 3), (5, 3))],
+)
+def test_a_compressed_row_lies_in_few_chunks(tmp_path, shape, chunks):
+    array = np.resize(np.arange(251, dtype="u1"), shape)
+    recio.save(tmp_path / "a.h5", {"x": array}, compression=1)
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert file["x"].chunks == chunks
+        assert np.array_equal(file["x"], array)
+
+
+def test_a_soft_link_does_not_hide_a_group(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["runs/9/x"] = np.ones(2)
+        file["best"] = h5py.SoftLink("/runs/9")
+    assert_same(recio.load(tmp_path / "a.h5"), {"runs": {"9": {"x": np.ones(2)}}})
+    with recio.open_arrays(tmp_path / "a.h5") as table:
+        assert_same(table["best/x"][:], np.ones(2))

@@ -179,3 +179,26 @@ def test_an_immutable_tree_comes_back_new(tmp_path):
     new = recio.load_params(old, tmp_path / "a")
     assert new[0]["w"].all() and new[0]["v"].all() and new[1].tolist() == [0, 1]
     assert new[2] == "tanh" and not old[0]["w"].any() and not old[1].any()
+
+
+@pytest.mark.parametrize("items", [[2**53 + 1, 0.5], [2**63 + 1, -1], [1, "a"], [[1], [2, 3]]])
+def test_a_list_is_never_altered(tmp_path, items):
+    with pytest.raises(ValueError, match="'items'"):
+        recio.save(tmp_path / "a.rec", Link(items=items))
+    recio.save(tmp_path / "a.rec", Link(items=[1, np.float32(0.5), float("nan")]))
+    np.testing.assert_array_equal(recio.load(tmp_path / "a.rec")["items"], [1, 0.5, np.nan])
+
+
+def test_a_string_is_not_cut_into_a_list(tmp_path):
+    recio.save(tmp_path / "a.rec", {"names": "abc"})
+    with pytest.raises(ValueError, match="key names: a scalar is stored"):
+        recio.load(tmp_path / "a.rec", into=Link(names=["x"]))
+
+
+def test_a_serializer_copies_inside_a_dict(tmp_path):
+    state = {"w": np.zeros(2), 1: [2]}
+    with recio.Serializer(tmp_path / "a.rec") as serializer:
+        serializer("state", state)
+        state["w"] += 1
+        state[1].append(3)
+    assert_same(recio.load(tmp_path / "a.rec"), {"state": {"w": np.zeros(2), 1: [2]}})

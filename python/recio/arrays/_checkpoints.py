@@ -10,7 +10,7 @@ from recio.arrays._archive import Archive
 from recio.arrays._filling import Slot, check, check_damage, check_ties, fill
 from recio.arrays._leaves import is_array, to_tensor
 from recio.arrays._protocol import Loading, Saving, has_serialize, loader, rehearse, saver
-from recio.arrays._tree import CONTAINERS, Flat, flatten, nest, refill
+from recio.arrays._tree import CONTAINERS, Flat, flatten, is_empty, nest, refill
 from recio.arrays._writing import Compression, write
 
 
@@ -69,6 +69,8 @@ def load_into(archive: Archive, tree: Any, strict: bool) -> Any:
             origins = {f"{base.__module__}.{base.__name__}" for base in type(obj).__mro__}
             if "torch.nn.modules.module.Module" in origins or prefix not in stored_containers():
                 return state
+            if "torch.optim.optimizer.Optimizer" in origins:
+                _check_groups(archive, prefix, state, stored_containers()[prefix])
             is_torch = any(origin.startswith("torch.") for origin in origins)
             return _graft(state, stored_containers()[prefix], Slot(to_tensor) if is_torch else None)
         if has_serialize(obj):
@@ -80,17 +82,72 @@ def load_into(archive: Archive, tree: Any, strict: bool) -> Any:
         if id(obj) in states:
             obj.load_state_dict(state)
 
-    names, leaves, root = flatten(tree, expand)
-    found = [at for at, name in enumerate(names) if check(archive, name, leaves[at], strict)]
-    names, targets = [names[at] for at in found], [leaves[at] for at in found]
+    all_names, leaves, root = flatten(tree, expand, empty_is_leaf=True)
+    names: list[str] = []
+    targets: list[Any] = []
+    # A place among the leaves, and the stored container that goes there if it is not one leaf.
+    places: list[tuple[int, Flat | None]] = []
+    for at, (name, leaf) in enumerate(zip(all_names, leaves, strict=True)):
+        is_open = (leaf is None or is_empty(leaf)) and not archive.has(name)
+        if is_open and (stored := stored_containers().get(f"{name}/")) is not None:
+            part = _part_for(archive, name, leaf, stored)
+            names += [f"{name}/{inner}" for inner in part.names]
+            targets += part.leaves
+            places.append((at, part))
+        elif not (is_open and is_empty(leaf)) and _check(archive, name, leaf, strict):
+            names.append(name)
+            targets.append(leaf)
+            places.append((at, None))
     check_ties(archive, names, targets)
     check_damage(archive, names)
     rehearse(archive, objects, strict)
-    for at, leaf in zip(found, fill(archive, names, targets), strict=True):
-        leaves[at] = leaf
+    loaded = iter(fill(archive, names, targets))
+    for at, flat in places:
+        value = refill(flat.root if flat else None, loaded)
+        if flat is None or leaves[at] is None:
+            leaves[at] = value
+        elif isinstance(leaves[at], list):
+            leaves[at][:] = value
+        else:
+            leaves[at].update(value)
     for prefix, obj in objects:
         Loading(loader(archive, strict), prefix).load(obj)
     return refill(root, iter(leaves), finish)
+
+
+def _check(archive: Archive, name: str, target: Any, strict: bool) -> bool:
+    """A missing key is most often there, under a level that the target lacks."""
+    if strict and not archive.has(name):
+        for other in archive.names:
+            if other.endswith((f"/{name}", f".{name}")):
+                raise KeyError(f"{archive.missing(name).args[0]}, but it has {other!r}")
+    return check(archive, name, target, strict)
+
+
+def _part_for(archive: Archive, name: str, target: Any, stored: Any) -> Flat:
+    """The stored container, checked, for a None or an empty one to take whole."""
+    if target is not None and stored and isinstance(target, dict) != isinstance(stored, dict):
+        cause = f"a {type(stored).__name__} is stored, but the target is a {type(target).__name__}"
+        raise ValueError(f"{archive.path}, key {name}: {cause}")
+    part = flatten(copy.deepcopy(stored))
+    for inner in part.names:
+        check(archive, f"{name}/{inner}", None, strict=True)
+    return part
+
+
+def _check_groups(archive: Archive, prefix: str, state: Any, stored: Any) -> None:
+    """PyTorch checks this too, but only once the model beside the optimizer is overwritten."""
+    try:
+        ours, theirs = (
+            [len(group["params"]) for _, group in _items(tree["param_groups"])]
+            for tree in (state, stored)
+        )
+    except (KeyError, TypeError):  # a subclass with a state of its own making
+        return
+    # Another tool's file has the groups as a dict, in no sure order.
+    if ours != theirs and isinstance(stored["param_groups"], list):
+        cause = f"the stored groups have {theirs} parameters, but the optimizer's have {ours}"
+        raise ValueError(f"{archive.path}, key {prefix}param_groups: {cause}")
 
 
 def _has_state(obj: Any) -> bool:

@@ -28,6 +28,8 @@ def spec_of(leaf: Any) -> Spec:
     """Raises TypeError for an array that NumPy cannot stand for."""
     if isinstance(leaf, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask; save its data and its mask")
+    if is_jax(leaf) and not isinstance(leaf.dtype, np.dtype):
+        raise TypeError("a JAX key has no NumPy dtype; use `jax.random.key_data(key)`")
     if not is_tensor(leaf):
         return Spec(leaf.shape, np.dtype(leaf.dtype))
     is_dense = leaf.layout == sys.modules["torch"].strided and not leaf.is_nested

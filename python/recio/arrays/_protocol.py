@@ -8,7 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from recio._types import Array
 from recio.arrays._archive import Archive
+from recio.arrays._dtypes import is_same
 from recio.arrays._filling import check, check_damage, fill
 from recio.arrays._leaves import is_array
 
@@ -65,10 +67,24 @@ def has_serialize(obj: Any) -> bool:
 
 def saver(put: Callable[[str, Any], object]) -> Visit:
     def visit(name: str, value: Any) -> Any:
-        put(name, np.asarray(value) if isinstance(value, list | tuple) else value)
+        put(name, _as_array(name, value) if isinstance(value, list | tuple) else value)
         return value
 
     return visit
+
+
+def _as_array(name: str, items: Any) -> Array:
+    """NumPy finds a common dtype even if that rounds an integer, or turns a number into text."""
+    try:
+        array = np.asarray(items)
+    except ValueError as error:
+        raise ValueError(f"{name!r}: {error}") from error
+    if array.dtype.kind in "fcUS":
+        given = np.asarray(items, object).flat
+        exact = (item.item() if hasattr(item, "item") else item for item in given)
+        if not all(map(is_same, exact, array.ravel().tolist())):
+            raise ValueError(f"{name!r}: these items would change as one array of {array.dtype}")
+    return array
 
 
 def loader(archive: Archive, strict: bool, checked: list[str] | None = None) -> Visit:
@@ -81,7 +97,11 @@ def loader(archive: Archive, strict: bool, checked: list[str] | None = None) -> 
         if not check(archive, name, None if is_sequence else value, strict):
             return value
         if is_sequence:
-            return type(value)(np.asarray(archive.leaves([name])[name]).tolist())
+            stored = np.asarray(archive.leaves([name])[name])
+            if not stored.ndim:
+                cause = f"a scalar is stored, but the target is a {type(value).__name__}"
+                raise ValueError(f"{archive.path}, key {name}: {cause}")
+            return type(value)(stored.tolist())
         if checked is not None and is_array(value):
             checked.append(name)
             return value

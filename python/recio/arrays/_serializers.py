@@ -9,7 +9,7 @@ from recio.arrays._archive import Archive
 from recio.arrays._checkpoints import flatten_state, load_into
 from recio.arrays._leaves import identity, is_array, to_numpy
 from recio.arrays._protocol import Loading, Saving, loader, rehearse, saver
-from recio.arrays._tree import flatten, nest
+from recio.arrays._tree import flatten, from_outline, nest, outline
 from recio.arrays._writing import Compression, level_for, prepare, write
 from recio.arrays.stores import hdf5, store_for
 
@@ -46,6 +46,11 @@ class _Collected:
             raise ValueError(f"{self.path} is closed")
         if name in self.values:
             raise ValueError(f"{self.path}: {name!r} is the name of two leaves")
+        names, leaves, root = flatten({name: value})
+        copies = dict(zip(names, map(self._copy, names, leaves), strict=True))
+        self.values |= from_outline(outline(root), copies.__getitem__)
+
+    def _copy(self, name: str, value: Any) -> Any:
         if is_array(value):
             try:
                 copy = to_numpy(value).copy()
@@ -58,7 +63,7 @@ class _Collected:
                 copy = old
             self.copies[identity(value)] = (value, copy)
             value = copy
-        self.values[name] = value
+        return value
 
     def finish(self, keep: bool) -> None:
         values, self.values, self.copies = self.values, None, {}

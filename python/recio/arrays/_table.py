@@ -59,6 +59,8 @@ class Table:
         return next(filter(self._archive().has, spellings), None)
 
     def __getitem__(self, name: str) -> "Column":
+        if not isinstance(name, str):
+            raise TypeError(f"a column's name is a str, not {name!r}; rows are table[name][index]")
         found = self._find(name)
         if found is None:
             raise self._archive().missing(name)

@@ -32,7 +32,7 @@ class Flat(NamedTuple):
     root: Node | None
 
 
-def flatten(tree: Any, expand: Expand | None = None) -> Flat:
+def flatten(tree: Any, expand: Expand | None = None, empty_is_leaf: bool = False) -> Flat:
     """A leaf's name is its keys joined by slashes. `expand` must treat a type's objects alike."""
     names: list[str] = []
     leaves: list[Any] = []
@@ -56,7 +56,7 @@ def flatten(tree: Any, expand: Expand | None = None) -> Flat:
         children: list[Node | None] = [None] * len(keys)
         prefix = f"{name}/" if depth else ""
         for at, child in enumerate(item.values() if is_mapping else item):
-            if type(child) in leaf_types:
+            if type(child) in leaf_types or (empty_is_leaf and is_empty(child)):
                 names.append(f"{prefix}{keys[at]}")
                 leaves.append(child)
             else:
@@ -64,6 +64,11 @@ def flatten(tree: Any, expand: Expand | None = None) -> Flat:
         return Node(item, keys, children, owner)
 
     return Flat(names, leaves, walk(tree, "", 0))
+
+
+def is_empty(item: Any) -> bool:
+    """Tuples do not count, since nothing can be put into one."""
+    return isinstance(item, (dict, list)) and not item
 
 
 def refill(

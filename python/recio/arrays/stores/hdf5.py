@@ -20,6 +20,7 @@ _NOTE = "recio"
 # On each dataset, so that objects that share a file need no common note.
 _TRUE_DTYPE = "recio.dtype"
 _MAX_RANK = 32
+_CHUNK_BYTES = 256 << 10
 
 
 def _h5py() -> Any:
@@ -40,11 +41,19 @@ class Hdf5Store(Store):
         self._owns_file = group is None
         with self._reading():
             self._group = self._h5py.File(path, "r") if group is None else group
-            self._list(self._group, "", set())
+            seen: set[Any] = set()
+            groups = [(self._group, "")]
+            for found, prefix in groups:
+                if found.id not in seen:
+                    groups += self._list(found, prefix, seen)
             self.note = {**json.loads(self._group.attrs.get(_NOTE, "{}")), "dtypes": self._dtypes}
 
-    def _list(self, group: Any, prefix: str, seen: set[Any]) -> None:
-        """Links can form cycles, so a group is listed under its first name only."""
+    def _list(self, group: Any, prefix: str, seen: set[Any]) -> list[tuple[Any, str]]:
+        """Links can form cycles, so a group is listed under its first name only.
+
+        Returns the groups behind soft links, which wait so that none hides a group's own name.
+        """
+        later = []
         if prefix.count("/") >= MAX_DEPTH:
             raise RecursionError(f"its groups are nested more than {MAX_DEPTH} deep")
         seen.add(group.id)
@@ -54,7 +63,9 @@ class Hdf5Store(Store):
             if isinstance(item, self._h5py.Dataset):
                 self._add(f"{prefix}{key}", item)
             elif isinstance(item, self._h5py.Group) and item.id not in seen:
-                self._list(item, f"{prefix}{key}/", seen)
+                place = (item, f"{prefix}{key}/")
+                later += self._list(*place, seen) if is_hard else [place]
+        return later
 
     def _add(self, name: str, dataset: Any) -> None:
         shape, dtype = dataset.shape, dataset.dtype
@@ -154,9 +165,11 @@ def put(group: Any, contents: Contents, level: int | None) -> None:
         if len(source.shape) > _MAX_RANK:
             raise ValueError(f"{name!r}: HDF5 holds at most {_MAX_RANK} axes")
         size = math.prod(source.shape)
-        options = {} if level is None or size < 2 else {"compression_opts": level}
-        codec = "gzip" if options else None
-        dataset = group.create_dataset(name, source.shape, dtype, compression=codec, **options)
+        options = {}
+        if level is not None and size > 1:
+            chunks = _chunks(source.shape, dtype.itemsize)
+            options = {"compression": "gzip", "compression_opts": level, "chunks": chunks}
+        dataset = group.create_dataset(name, source.shape, dtype, **options)
         if true_dtype := contents.note.get("dtypes", {}).get(name):
             dataset.attrs[_TRUE_DTYPE] = true_dtype
         for index, piece in pieces(source, dtype) if size else ():
@@ -164,6 +177,16 @@ def put(group: Any, contents: Contents, level: int | None) -> None:
                 dataset[index] = piece
             except ValueError as error:  # strings with NUL or surrogates
                 raise ValueError(f"{name!r}: HDF5 cannot hold it: {error}") from error
+
+
+def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """Runs in C order. h5py's own choice spans thousands of rows, all unpacked to touch one."""
+    room = _CHUNK_BYTES // itemsize
+    lengths = []
+    for length in reversed(shape):
+        lengths.append(max(min(length, room), 1))
+        room //= length
+    return tuple(reversed(lengths))
 
 
 def _is_bad_name(name: str) -> bool:

@@ -66,6 +66,8 @@ class NpzStore(Store):
             with self._reading(name), self._zip.open(info) as member:
                 if name != info.filename:
                     self._add(name, info, member)
+        if not self.specs and set(self._zip.namelist()) - {_NOTE_MEMBER}:
+            raise ValueError(f"{path}: this zip holds no .npy arrays, so it is not an .npz")
 
     def _read_note(self) -> Any:
         if not self._zip.comment.startswith(_NOTE_START):
