@@ -279,3 +279,10 @@ with recio.open_arrays(out) as table:
     assert result.stdout, result.stderr
     total, megabytes = map(int, result.stdout.split())
     assert total == 1 << 16 and megabytes < 256  # the array has 512
+
+
+def test_saving_leaves_another_programs_idx_alone(rec):
+    rec.with_suffix(".idx").write_text("not ours")
+    for _ in range(2):
+        recio.save(rec, {"x": 1})
+    assert (recio.load(rec), rec.with_suffix(".idx").read_text()) == ({"x": 1}, "not ours")

@@ -221,3 +221,9 @@ def test_an_odd_label_does_not_hide_shared_classes(tmp_path, rec):
 def test_a_forgotten_output_is_pointed_out(tmp_path, rec):
     with pytest.raises(FileExistsError, match="the last name given is the output"):
         merge([images(tmp_path / "c.rec", [0])], images(rec, [1]))
+
+
+def test_an_index_that_ends_early_is_noted(tmp_path, rec):
+    write(rec, [b"zero", b"one!"]).with_suffix(".idx").write_text("0\t0\n")
+    for result in (recio.tools.info(rec), recio.tools.shuffle(rec, tmp_path / "out.rec")):
+        assert "12 bytes after the last record" in result.notes[0]

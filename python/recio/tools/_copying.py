@@ -33,7 +33,7 @@ def open_source(path: StrPath, concatenate_parts: bool) -> Source:
     source = Source(path, concatenate_parts=concatenate_parts)
     if source.kind == ARRAYS:
         raise ValueError(f"{path} holds named arrays, which moving its records would break")
-    source.file.check_end()
+    source.check_end()
     return source
 
 
@@ -71,6 +71,7 @@ def copy(
 ) -> CopyResult:
     """Gives each of the outputs its parts."""
     counts = [sum(len(part.positions) for part in parts) for parts in contents]
+    notes += {note: None for parts in contents for part in parts for note in part.source.notes}
     with outputs, progress_bar(sum(counts), " records", progress) as advance:
         for path, parts in zip(outputs.paths, contents, strict=True):
             with outputs.writer(path, names, sync) as writer:

@@ -43,8 +43,8 @@ def extract(path: StrPath, folder: StrPath, *, progress: bool = True) -> Extract
     _files.require_local(folder)
     source, folder = Source(path), Path(folder)
     source.require_images()
-    source.file.check_end()
-    notes = []
+    source.check_end()
+    notes = list(source.notes)
     keeps_keys = _keys_fit_a_list(source)
     if not source.file.has_keys():
         notes.append("it has no index, so the images count from 0. `recio index` finds their keys")

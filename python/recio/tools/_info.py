@@ -54,7 +54,7 @@ def info(path: StrPath, *, full: bool = False, progress: bool = True) -> Info:
     """Says what a file is. Of a large file it examines a sample, unless `full` is true."""
     try:
         source = Source(path)
-        source.file.check_end()
+        source.check_end()
         return _describe(source, full, progress, None)
     except CorruptionError as damage:
         return _describe(Source(path, whole_start=True), full, progress, str(damage))
@@ -75,7 +75,7 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
         stated = stated or len(source.extras) - 1
     classes = stated or (None if found is None else len(found))
     sides = [*_core.side_files(path), os.path.join(os.path.dirname(path), "property")]
-    notes = []
+    notes = list(source.notes)
     if damage:
         notes.append("these figures cover only the records before the first damaged frame")
     elif not source.file.has_keys() and source.kind != ARRAYS:
@@ -115,9 +115,9 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
     )
 
 
-def _declared_identities(property_file: Path) -> int | None:
+def _declared_identities(property_file: str) -> int | None:
     try:
-        return int(property_file.read_bytes().split(b",")[0])
+        return int(_files.read(property_file).split(b",")[0])
     except (OSError, ValueError):
         return None
 

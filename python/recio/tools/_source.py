@@ -40,6 +40,15 @@ class Source:
         """The positions of a face set's key 0 and identity records."""
         self.sample = self.summary(spread(range(len(self.file)), _RECORDS_TO_TELL_THE_KIND))
         self.kind = self._kind()
+        self.notes: list[str] = []
+
+    def check_end(self) -> None:
+        """Raises if the `.rec` is cut. A cut `.idx` may be a filtered one, so it gets a note."""
+        if (unlisted := self.file.check_end()) and self.kind != ARRAYS:
+            self.notes.append(
+                f"{self.path} has {unlisted:,} bytes after the last record that its .idx lists. "
+                "`recio verify` counts the records left out"
+            )
 
     def _kind(self) -> str:
         seen, images = self.sample, sum(self.sample["formats"].values())

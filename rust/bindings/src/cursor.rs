@@ -208,8 +208,9 @@ impl Cursor {
         self.is_detoured.store(is_detoured, Relaxed);
     }
 
-    fn _fingerprint(&self) -> PyResult<u64> {
-        self.reading()?.0.fingerprint(true).or_raise()
+    fn _fingerprint(&self, py: Python<'_>) -> PyResult<u64> {
+        let (file, _) = self.reading()?;
+        py.detach(|| file.fingerprint(true)).or_raise()
     }
 
     /// The next record, or `None` at the end.

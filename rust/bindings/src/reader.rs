@@ -33,8 +33,8 @@ impl RecordFile {
         )))
     }
 
-    fn fingerprint(&self, use_recx: bool) -> PyResult<u64> {
-        self.0.fingerprint(use_recx).or_raise()
+    fn fingerprint(&self, py: Python<'_>, use_recx: bool) -> PyResult<u64> {
+        py.detach(|| self.0.fingerprint(use_recx)).or_raise()
     }
 }
 

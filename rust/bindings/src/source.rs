@@ -62,6 +62,12 @@ impl Source {
     }
 }
 
+impl Source {
+    fn record(&self, py: Python<'_>, position: usize) -> PyResult<recio_format::Record<'_>> {
+        crate::buffers::detach_if(py, self.0.is_remote(), || self.0.record(position)).or_raise()
+    }
+}
+
 #[pymethods]
 impl Source {
     /// With `whole_start`, it has only the records before the first damage.
@@ -107,24 +113,30 @@ impl Source {
             .all(|key| matches!(key, Key::Int(0..))))
     }
 
-    fn is_array_store(&self) -> PyResult<bool> {
-        Ok(tools::is_array_store(
-            &self.0.storage().read([0..512; 1]).or_raise()?[0],
-        ))
+    fn is_array_store(&self, py: Python<'_>) -> PyResult<bool> {
+        let [start] = py
+            .detach(|| self.0.storage().read([0..512; 1]))
+            .or_raise()?;
+        Ok(recio_format::arrays::is_array_store(&start))
     }
 
     /// Raises unless the file ends where its side files say, with a whole record.
-    fn check_end(&self) -> PyResult<()> {
-        self.0.check_length().or_raise()?;
+    /// Returns how many bytes follow the last record of the index.
+    fn check_end(&self, py: Python<'_>) -> PyResult<u64> {
         let last = self
             .0
             .offsets()
             .iter()
             .enumerate()
             .max_by_key(|line| line.1);
-        last.map_or(Ok(()), |(position, _)| {
-            self.0.record(position).map(drop).or_raise()
+        py.detach(|| {
+            self.0.check_length()?;
+            let last = last
+                .map(|(position, _)| self.0.record(position))
+                .transpose()?;
+            Ok(self.0.storage().len() - last.map_or(0, |record| record.end()))
         })
+        .or_raise()
     }
 
     /// For a face set, the positions of its records that are no images.
@@ -150,14 +162,14 @@ impl Source {
     }
 
     fn read<'py>(&self, position: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let record = self.0.record(position_in(self.__len__(), position)?);
-        copy_record(position.py(), record.or_raise()?)
+        let (py, position) = (position.py(), position_in(self.__len__(), position)?);
+        copy_record(py, self.record(py, position)?)
     }
 
     /// It reads only the record's header, so no checksum is checked.
     fn row<'py>(&self, position: &Bound<'py, PyAny>) -> PyResult<Row<'py>> {
         let (py, position) = (position.py(), position_in(self.__len__(), position)?);
-        let record = self.0.record(position).or_raise()?;
+        let record = self.record(py, position)?;
         let payload = record.frames().payload();
         let parsed = Header::parse(&payload).ok();
         let labels = parsed

@@ -206,7 +206,6 @@ fn parse(storage: &Storage) -> Result<(Table, Vec<u8>)> {
             return Err(Error::invalid(path, cause));
         }
         None if trailer.is_none()
-            && !layout::is_array_store(&start)
             && start.starts_with(&frame::MAGIC)
             && !layout::is_array_store(&start) =>
         {

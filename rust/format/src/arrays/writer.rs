@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::layout::{self, ARRAY_ALIGNMENT, BLOCK, Block, PAGE_ALIGNMENT, SEGMENT, Table};
 use crate::error::{Error, IoContext, Result, optional};
-use crate::files::{IDX, RECX};
+use crate::files::RECX;
 use crate::publish::{Change, Publication};
 use crate::sink::Sink;
 use crate::storage::{Storage, prefer_huge_pages};
@@ -57,7 +57,6 @@ impl ArrayWriter {
                          Choose another name, or delete it first";
             return Err(Error::invalid(path, cause));
         }
-        publication.stage_removal(IDX)?;
         publication.stage_removal(RECX)?;
         let mut sink = publication.stage_rec()?;
         sink.put_record(&layout::header())?;
