@@ -1,6 +1,7 @@
 """What several test files share."""
 
 import io
+import re
 import struct
 import subprocess
 import sys
@@ -112,3 +113,9 @@ def write_images(path, images, labels=None, **options):
 def upright(data):
     """Pillow's RGB decode."""
     return ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
+
+
+def examples(page, section):
+    """The Python examples under a second-level heading of a page of the docs."""
+    text = (ROOT / page).read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)

@@ -197,8 +197,10 @@ class ImageLoader:
                     f"{self.dataset.reader.paths[0]}: the state is not for this loader: {problem}"
                 )
         consumed = whole("consumed", state["consumed"], 0, len(self.dataset))
-        self._steps.count(consumed)
         progress = _Progress(whole("epoch", state["epoch"], 0, 2**63), consumed)
+        if (left := len(self.dataset) - consumed) < self._steps.count(consumed) * self.world_size:
+            cause = f"{left} images are left of epoch {progress.epoch} for {self.world_size} ranks"
+            warnings.warn(f"{cause}, so some ranks will get one empty batch", stacklevel=2)
         self.seed, self._progress = whole("seed", state["seed"], 0), progress
 
     def _identity(self) -> dict[str, int]:

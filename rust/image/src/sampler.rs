@@ -32,13 +32,15 @@ impl Steps {
     }
 
     /// How many steps are left, or why the ranks cannot all take as many.
+    ///
+    /// A pass resumed from fewer ranks may have too few images left. Some batches are then empty.
     pub fn count(&self, consumed: usize) -> Result<usize, String> {
         let (left, ranks) = (self.len.saturating_sub(consumed), self.world_size);
         if self.drop_last {
             return Ok(left / self.global_batch());
         }
         let steps = left.div_ceil(self.global_batch());
-        if steps * ranks > left {
+        if consumed == 0 && steps * ranks > left {
             return Err(format!(
                 "{ranks} ranks cannot get equally many batches, none empty, from {left} images at a \
                  batch size of {}. Use drop_last=True, fewer ranks or larger batches",
