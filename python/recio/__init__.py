@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from recio import tools
+from recio import ray, tools
 from recio._boxes import Boxes, unpack_boxes
 from recio._core import Writer, __version__
 from recio._dataset import ImageDataset
@@ -46,6 +46,7 @@ __all__ = [
     "open_arrays",
     "pack",
     "pack_img",
+    "ray",
     "save",
     "save_hdf5",
     "save_params",

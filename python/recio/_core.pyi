@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self, SupportsIndex, final, overload
+from typing import Any, Literal, Self, SupportsIndex, final, overload
 
 from typing_extensions import disjoint_base
 
@@ -13,6 +13,7 @@ __all__ = [
     "ArrayWriter",
     "Cursor",
     "Epoch",
+    "Excerpts",
     "Images",
     "Parser",
     "PlainFile",
@@ -127,6 +128,23 @@ class RecordFile:
         cls, path: StrPath, index: StrPath | None, checksums: bool, concatenate_parts: bool
     ) -> Self: ...
     def fingerprint(self, use_recx: bool) -> int: ...
+
+@final
+class Excerpts:
+    def __new__(cls, file: RecordFile) -> Self: ...
+    def __len__(self) -> int: ...
+    def key_type(self) -> Literal["int", "str"] | None: ...
+    def face_set_extras(self) -> list[int] | None: ...
+    def lines(self, start: int, end: int) -> tuple[bytes, bytes]: ...
+    def fingerprint(self, start: int, end: int) -> int: ...
+    @staticmethod
+    def open(
+        path: StrPath,
+        lines: tuple[bytes, bytes],
+        first: int,
+        face_set_extras: list[int] | None,
+        checksums: bool,
+    ) -> RecordFile: ...
 
 @disjoint_base
 class Records:

@@ -5,6 +5,7 @@ mod arrays;
 mod buffers;
 mod cursor;
 mod errors;
+mod excerpt;
 mod exclusive;
 mod exports;
 mod header;
@@ -26,6 +27,7 @@ mod _core {
         arena::allocate,
         arrays::{ArrayFile, ArrayWriter, PlainFile, StagedFile},
         cursor::Cursor,
+        excerpt::Excerpts,
         header::{is_detection_label, pack_record, unpack_header},
         images::Images,
         inspect::inspect_image,

@@ -23,7 +23,7 @@ pub fn side_files(rec: PathBuf) -> [PathBuf; SIDE_FILES.len()] {
 }
 
 #[pyclass(frozen, module = "recio._core")]
-pub struct RecordFile(Arc<recio_format::RecordFile>);
+pub struct RecordFile(pub Arc<recio_format::RecordFile>);
 
 #[pymethods]
 impl RecordFile {

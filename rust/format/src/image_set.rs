@@ -20,6 +20,9 @@ const LONGEST_WITHOUT_IMAGE: u64 = 64;
 /// It reads only records that are likely to be such. An unreadable one counts as an image, so that
 /// its damage is reported when it is read.
 pub fn face_set_extras(file: &RecordFile) -> Option<Vec<usize>> {
+    if let Some(excerpt) = &file.excerpt {
+        return excerpt.face_set_extras.clone();
+    }
     let first_label_if_empty = |position| {
         let payload = file.record(position).ok()?.payload().ok()?;
         let (header, image) = Header::parse(&payload).ok()?;

@@ -2,6 +2,7 @@
 
 pub mod arrays;
 mod error;
+pub mod excerpt;
 pub mod files;
 mod fork;
 pub mod frame;

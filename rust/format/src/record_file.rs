@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Corruption, Error, Result, optional};
+use crate::excerpt::Excerpt;
 use crate::files::{IDX, RECX, beside};
 use crate::frame::{Fault, Frames};
 use crate::idx::{self, Index};
@@ -37,6 +39,8 @@ pub struct RecordFile {
     recx: Option<(Storage, Layout)>,
     index: Arc<Index>,
     parts: Parts,
+    /// Set if `index` holds only some lines of the file's index.
+    pub(crate) excerpt: Option<Excerpt>,
 }
 
 impl RecordFile {
@@ -50,12 +54,29 @@ impl RecordFile {
                 parts: Parts::default(),
                 recx: if checksums { open_recx(path)? } else { None },
                 index: Arc::default(),
+                excerpt: None,
             };
             file.index = Arc::new(file.load_index(source)?);
             Ok(file)
         });
         storage::distrust_signal_handler();
         file
+    }
+
+    /// Opens the file with lines that another process has read, so without parsing or scanning.
+    pub fn open_excerpt(
+        path: &Path,
+        lines: Index,
+        excerpt: Excerpt,
+        checksums: bool,
+    ) -> Result<Self> {
+        let mut file = Self::open(path, IndexSource::Nothing, checksums)?;
+        (file.index, file.excerpt) = (Arc::new(lines), Some(excerpt));
+        Ok(file)
+    }
+
+    fn in_whole_index(&self, position: usize) -> usize {
+        position.saturating_add(self.excerpt.as_ref().map_or(0, |excerpt| excerpt.first))
     }
 
     pub(crate) fn load_index(&self, source: IndexSource<'_>) -> Result<Index> {
@@ -182,16 +203,19 @@ impl RecordFile {
     /// With `use_recx` it covers every checksum, but changes when the `.recx` is rebuilt. Saved
     /// loader states hold the value without, so that one must stay the same in every release.
     pub fn fingerprint(&self, use_recx: bool) -> Result<u64> {
+        self.fingerprint_of(0..self.offsets().len(), use_recx)
+    }
+
+    /// The same, of the file's length and some `positions`, which must exist.
+    pub fn fingerprint_of(&self, positions: Range<usize>, use_recx: bool) -> Result<u64> {
         const SAMPLES: usize = 16;
+        let count = positions.len();
         let (offsets, mut summary) = (self.offsets(), Vec::new());
         summary.extend(self.rec.len().to_le_bytes());
         if let Some((_, layout)) = self.recx.as_ref().filter(|_| use_recx) {
             summary.extend(layout.table_checksum.to_le_bytes());
         }
-        for position in (0..offsets.len())
-            .rev()
-            .step_by(offsets.len() / SAMPLES + 1)
-        {
+        for position in positions.rev().step_by(count / SAMPLES + 1) {
             summary.extend(offsets[position].to_le_bytes());
             summary.extend(self.rec.bytes_from(offsets[position]).iter().take(1024));
             if let Some(keys) = self.known_keys() {
@@ -200,7 +224,7 @@ impl RecordFile {
         }
         self.rec.check()?;
         storage::distrust_signal_handler();
-        Ok((offsets.len() as u64) << 32 | u64::from(checksum(&summary)))
+        Ok((count as u64) << 32 | u64::from(checksum(&summary)))
     }
 
     /// Starts loading the record at `position` into the cache.
@@ -338,7 +362,7 @@ impl RecordFile {
         let listed = self.listed_key(place);
         let entry = self
             .recx()
-            .and_then(|recx| recx.find(place.offset, place.position));
+            .and_then(|recx| recx.find(place.offset, self.in_whole_index(place.position)));
         match entry.map(|entry| (entry, entry.key.zip(listed))) {
             Some((_, Some((recorded, listed)))) if recorded != listed => {
                 let cause = format!(
@@ -383,7 +407,8 @@ impl RecordFile {
         let mut damage =
             shrunk.map_or_else(|| Corruption::new(self.path(), cause), Storage::shrunk);
         damage.key = self.listed_key(place).map(|key| key.to_string());
-        damage.position = Some(place.position).filter(|&position| position != usize::MAX);
+        damage.position =
+            Some(self.in_whole_index(place.position)).filter(|&position| position != usize::MAX);
         damage.at(place.offset).into()
     }
 

@@ -1,0 +1,110 @@
+"""The public functions. `docs/scale.md` describes their options and columns."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from recio._dataset import LabelKind
+from recio._extras import require
+from recio._reader import Reader
+from recio._settings import PerChannel
+from recio._types import StrPath
+
+if TYPE_CHECKING:
+    from ray.data import Dataset
+
+
+def read_records(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    index: StrPath | Iterable[StrPath] | None = None,
+    checksums: bool = True,
+    include_paths: bool = False,
+    override_num_blocks: int | None = None,
+    concurrency: int | None = None,
+    ray_remote_args: dict[str, Any] | None = None,
+) -> "Dataset":
+    """A row for each record: its bytes in `data`, and its `key` if every file's keys are known."""
+    ray_data = require("ray.data", "ray", "recio.ray")
+    from recio.ray._sources import RecordSource
+
+    dataset: Dataset = ray_data.read_datasource(
+        RecordSource(_open(paths, index, checksums), include_paths),
+        override_num_blocks=override_num_blocks,
+        concurrency=concurrency,
+        ray_remote_args=ray_remote_args,
+    )
+    return dataset
+
+
+def read_images(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    size: int | Sequence[int] | None = None,
+    crop: Literal["center"] | None = None,
+    resize: int | None = None,
+    mean: PerChannel = None,
+    std: PerChannel = None,
+    dtype: Any = None,
+    layout: Literal["NHWC", "NCHW"] | None = None,
+    labels: LabelKind = "class",
+    index: StrPath | Iterable[StrPath] | None = None,
+    checksums: bool = True,
+    include_paths: bool = False,
+    override_num_blocks: int | None = None,
+    concurrency: int | None = None,
+    ray_remote_args: dict[str, Any] | None = None,
+) -> "Dataset":
+    """A row for each image: the upright RGB `image`, its `label`, and `key` as in `read_records`.
+
+    Without `size`, images are whole. With it, the options up to `layout` are `ImageLoader`'s.
+    """
+    ray_data = require("ray.data", "ray", "recio.ray")
+    from recio.ray._sources import ImageSource
+
+    if crop not in (None, "center"):
+        raise ValueError(f'crop is None or "center", not {crop!r}. Augment in a later `map`')
+    given = {"size": size, "crop": crop, "resize": resize, "mean": mean, "std": std}
+    given |= {"dtype": dtype, "layout": layout}
+    options = {name: value for name, value in given.items() if value is not None}
+    if options and size is None:
+        raise ValueError(f"{next(iter(options))} needs size. Without it, images are left whole")
+    dataset: Dataset = ray_data.read_datasource(
+        ImageSource(_open(paths, index, checksums), include_paths, labels, options),
+        override_num_blocks=override_num_blocks,
+        concurrency=concurrency,
+        ray_remote_args=ray_remote_args,
+    )
+    return dataset
+
+
+def write_records(
+    dataset: "Dataset",
+    folder: StrPath,
+    *,
+    column: str = "data",
+    key_column: str | None = "key",
+    min_rows_per_file: int | None = None,
+    concurrency: int | None = None,
+    ray_remote_args: dict[str, Any] | None = None,
+) -> list[str]:
+    """Writes the bytes in `column` as shards, and returns their paths.
+
+    `folder` must be new or empty, and gets all the shards at once or none. If the dataset has no
+    `key` column and none other is named, each shard numbers its records from 0.
+    """
+    require("ray.data", "ray", "recio.ray")
+    from recio.ray._sink import RecordSink
+    from recio.ray._staging import Staging
+
+    with Staging(folder) as staging:
+        sink = RecordSink(staging, column, key_column, min_rows_per_file)
+        dataset.write_datasink(sink, concurrency=concurrency, ray_remote_args=ray_remote_args)
+        return staging.publish(sink.shards)
+
+
+def _open(
+    paths: StrPath | Iterable[StrPath], index: StrPath | Iterable[StrPath] | None, checksums: bool
+) -> Reader:
+    if isinstance(paths, Reader):
+        raise TypeError("recio.ray takes paths, not a Reader")
+    return Reader(paths, index=index, checksums=checksums)
