@@ -1,7 +1,7 @@
 """Images a second through Ray Data on 2 cores: a `.rec` beside the same photos as loose files.
 
-Both sides give RGB uint8 images of the same size. A run is the call that makes the dataset and a pass
-over all its blocks. The cluster and the page cache are warm. Arguments: cases.
+Both sides give RGB uint8 images of the same size. A run is the call that makes the dataset and a
+pass over all its blocks. The cluster and the page cache are warm. Arguments: cases.
 """
 
 import itertools

@@ -10,6 +10,7 @@ import pytest
 import recio
 from local_ray import local_ray
 from recio.ray._parts import PartReader, split
+from recio.tools import _packer
 from support import (
     command,
     encoded,
@@ -22,6 +23,8 @@ from support import (
     write,
     write_images,
 )
+
+pytestmark = pytest.mark.filterwarnings("ignore:::ray.data.context", "ignore:Use 'expr'")
 
 RECORDS = [b"record %d\0" % n * (n % 5) for n in range(100)]
 IMAGES = [encoded(picture(n, 24 + n // 3, 32), orientation=6 * (n == 7)) for n in range(10)]
@@ -237,6 +240,59 @@ def test_a_job_without_rows_is_refused(data, tmp_path):
     with pytest.raises(ValueError, match="no rows"):
         recio.ray.write_records(data.range(2).filter(lambda _: False), tmp_path / "out")
     assert not os.listdir(tmp_path)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    files = {f"{n % 3}/{n}.jpg": IMAGES[n % 10] for n in range(70)}
+    return make_files(tmp_path / "photos", {**files, "1/bad.jpg": b"junk"})
+
+
+def test_the_command_packs_what_a_local_run_does(address, tmp_path, photos):
+    options = ["photos", "out/a.rec", "--shuffle", "--shards=2", "--resize=16", "--skip-bad"]
+    local = command("recio", "pack", *options, cwd=tmp_path)
+    expected = snapshot((tmp_path / "out").rename(tmp_path / "local"))
+    cluster = os.environ | {"RAY_ADDRESS": address}
+    remote = command("recio", "pack", *options, "--ray", cwd=tmp_path, env=cluster, timeout=120)
+    assert (remote.returncode, snapshot(tmp_path / "out")) == (0, expected)
+    assert "Packed 70 images" in local.stdout
+    assert local.stdout in remote.stdout
+    assert local.stderr in remote.stderr
+
+
+def test_packing_survives_a_killed_worker_and_files_it_cannot_read(
+    address, tmp_path, photos, monkeypatch
+):
+    local = recio.tools.pack(photos, tmp_path / "local/a.rec", skip_bad=True)
+    die, driver, load = dying_once(tmp_path / "killed"), os.getpid(), _packer._load
+
+    def unreliable(root, recipe, item):
+        if os.getpid() != driver and item.path == "1/40.jpg":
+            die()
+            return _packer.BadFile(item.path, "Permission denied")
+        return load(root, recipe, item)
+
+    monkeypatch.setattr(_packer, "_load", unreliable)
+    remote = recio.tools.pack(photos, tmp_path / "ray/a.rec", skip_bad=True, ray=True)
+    assert (tmp_path / "killed").exists()
+    assert (snapshot(tmp_path / "ray"), remote[1:]) == (snapshot(tmp_path / "local"), local[1:])
+
+
+def test_a_bad_file_stops_packing(address, tmp_path, photos):
+    with pytest.raises(ValueError, match=r"bad\.jpg.*Nothing was written"):
+        recio.tools.pack(photos, tmp_path / "out/a.rec", ray=True)
+    assert not os.listdir(tmp_path / "out")
+
+
+def test_a_source_that_workers_lack_is_named(address, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent.*must share"):
+        next(_packer.in_order_on_ray(max, str(tmp_path / "absent"), ["a"], None))
+
+
+def test_the_command_names_the_extra(folder, rec):
+    code = "import sys; sys.modules['ray'] = None; from recio.cli.main import main; main()"
+    [line] = python(code, "pack", folder, rec, "--ray").stderr.splitlines()
+    assert 'pip install ".[ray]"' in line
 
 
 def test_the_example_in_the_docs_runs(data, tmp_path, folder, monkeypatch, capsys):

@@ -28,6 +28,7 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
     add("--seed", type=int, default=0, metavar="N", help="the seed of that order (default: 0)")
     add("--shards", type=int, default=1, metavar="N", help="write N files, OUT-00000-of-0000N.rec")
     add("--threads", type=int, metavar="N", help="default: all cores")
+    add("--ray", action="store_true", help="read and re-encode on a running Ray cluster")
     add("--skip-bad", action="store_true", help="list bad files and go on, instead of failing")
     add("--force", action="store_true", help="replace existing output")
 

@@ -63,7 +63,7 @@ def read_images(
 
     if crop not in (None, "center"):
         raise ValueError(f'crop is None or "center", not {crop!r}. Augment in a later `map`')
-    given = {"size": size, "crop": crop, "resize": resize, "mean": mean, "std": std}
+    given: dict[str, Any] = {"size": size, "crop": crop, "resize": resize, "mean": mean, "std": std}
     given |= {"dtype": dtype, "layout": layout}
     options = {name: value for name, value in given.items() if value is not None}
     if options and size is None:

@@ -33,6 +33,7 @@ def pack(
     seed: int = 0,
     shards: int = 1,
     threads: int | None = None,
+    ray: bool = False,
     skip_bad: bool = False,
     force: bool = False,
     progress: bool = True,
@@ -85,7 +86,13 @@ def pack(
     recipe = Recipe("always" if changes else "if rotated", resize, center_crop, encoding, quality)
     os.makedirs(os.path.dirname(out) or ".", exist_ok=True)
     result = write_outputs(
-        outputs, os.fspath(root), recipe, threads=threads, skip_bad=skip_bad, progress=progress
+        outputs,
+        os.fspath(root),
+        recipe,
+        threads=threads,
+        skip_bad=skip_bad,
+        progress=progress,
+        ray=ray,
     )
     for path in outdated:
         path.unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from recio import _core
 from recio._core import Writer
 from recio._headers import pack
 from recio.tools._lists import Item, format_lines
+from recio.tools._on_ray import in_order_on_ray
 from recio.tools._progress import progress_bar
 from recio.tools._recipe import Recipe
 
@@ -54,6 +55,7 @@ def write_outputs(
     threads: int | None,
     skip_bad: bool,
     progress: bool,
+    ray: bool = False,
 ) -> PackResult:
     """Publishes the outputs only when all are whole, so a failure changes no existing file."""
     items = [item for output in outputs for item in output.items]
@@ -62,7 +64,10 @@ def write_outputs(
     skipped = []
     with ExitStack() as stack:
         advance = stack.enter_context(progress_bar(len(items), " images", progress))
-        loading = _in_order(partial(_load, root, recipe), items, threads or _core.cores())
+        if ray:
+            loading = _load_on_ray(root, recipe, items, threads)
+        else:
+            loading = _in_order(partial(_load, root, recipe), items, threads or _core.cores())
         loaded = stack.enter_context(closing(loading))
         sealed = []
         for output in outputs:
@@ -153,6 +158,16 @@ def _load(root: str, recipe: Recipe, item: Item) -> tuple[bytes, bytes, bool] | 
         return BadFile(path, str(error.strerror))
     except ValueError as error:
         return BadFile(path, str(error))
+
+
+def _load_on_ray(
+    root: str, recipe: Recipe, items: Sequence[Item], busy: int | None
+) -> Generator[tuple[bytes, bytes, bool] | BadFile, None, None]:
+    loading = in_order_on_ray(lambda root, item: _load(root, recipe, item), root, items, busy)
+    with closing(loading):
+        for item, outcome in zip(items, loading, strict=True):
+            # Tried again here, so that a file which only a worker cannot read is not skipped.
+            yield _load(root, recipe, item) if isinstance(outcome, BadFile) else outcome
 
 
 def _in_order(
