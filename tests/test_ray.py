@@ -12,10 +12,12 @@ from local_ray import local_ray
 from recio.ray._parts import PartReader, split
 from recio.tools import _packer
 from support import (
+    MAGIC,
     command,
     encoded,
     examples,
     flip,
+    framed,
     make_files,
     picture,
     python,
@@ -112,6 +114,11 @@ def test_keys_have_one_type_or_are_left_out(data, tmp_path):
     rows = recio.ray.read_records(files, checksums=False).sort("data").take_all()
     assert rows == [{"data": b"a"}, {"data": b"b"}]
     assert recio.ray.read_records(write(tmp_path / "c.rec", [])).take_all() == []
+
+
+def test_split_records_can_be_concatenated(data, rec):
+    rec.write_bytes(framed(b"abcd" + MAGIC + b"ef"))
+    assert recio.ray.read_records(rec, concatenate_parts=True).take_all() == [{"data": b"abcdef"}]
 
 
 def test_damage_is_reported_with_its_place_in_the_whole_file(data, rec):

@@ -144,6 +144,7 @@ class Excerpts:
         first: int,
         face_set_extras: list[int] | None,
         checksums: bool,
+        concatenate_parts: bool,
     ) -> RecordFile: ...
 
 @disjoint_base

@@ -18,6 +18,7 @@ def read_records(
     *,
     index: StrPath | Iterable[StrPath] | None = None,
     checksums: bool = True,
+    concatenate_parts: bool = False,
     include_paths: bool = False,
     override_num_blocks: int | None = None,
     concurrency: int | None = None,
@@ -27,8 +28,9 @@ def read_records(
     ray_data = require("ray.data", "ray", "recio.ray")
     from recio.ray._sources import RecordSource
 
+    reader = _open(paths, index=index, checksums=checksums, concatenate_parts=concatenate_parts)
     dataset: Dataset = ray_data.read_datasource(
-        RecordSource(_open(paths, index, checksums), include_paths),
+        RecordSource(reader, include_paths),
         override_num_blocks=override_num_blocks,
         concurrency=concurrency,
         ray_remote_args=ray_remote_args,
@@ -69,7 +71,7 @@ def read_images(
     if options and size is None:
         raise ValueError(f"{next(iter(options))} needs size. Without it, images are left whole")
     dataset: Dataset = ray_data.read_datasource(
-        ImageSource(_open(paths, index, checksums), include_paths, labels, options),
+        ImageSource(_open(paths, index=index, checksums=checksums), include_paths, labels, options),
         override_num_blocks=override_num_blocks,
         concurrency=concurrency,
         ray_remote_args=ray_remote_args,
@@ -102,9 +104,7 @@ def write_records(
         return staging.publish(sink.shards)
 
 
-def _open(
-    paths: StrPath | Iterable[StrPath], index: StrPath | Iterable[StrPath] | None, checksums: bool
-) -> Reader:
+def _open(paths: StrPath | Iterable[StrPath], **options: Any) -> Reader:
     if isinstance(paths, Reader):
         raise TypeError("recio.ray takes paths, not a Reader")
-    return Reader(paths, index=index, checksums=checksums)
+    return Reader(paths, **options)

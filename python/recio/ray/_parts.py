@@ -17,7 +17,7 @@ class Part(NamedTuple):
     lines: tuple[bytes, bytes]
     first: int
     face_set_extras: list[int] | None
-    checksums: bool
+    options: tuple[bool, bool]  # the reader's `checksums` and `concatenate_parts`
     fingerprint: int
     rows: int
 
@@ -25,7 +25,7 @@ class Part(NamedTuple):
 class PartReader(Reader):
     def __init__(self, part: Part) -> None:
         file = _core.Excerpts.open(
-            part.path, part.lines, part.first, part.face_set_extras, part.checksums
+            part.path, part.lines, part.first, part.face_set_extras, *part.options
         )
         self.paths, self._files = [part.path], [file]
         self._attach(self._files, None)
@@ -36,7 +36,8 @@ class _File:
     """Rows are a file's records, or with `only_images` those that hold an image."""
 
     def __init__(self, reader: Reader, number: int, only_images: bool) -> None:
-        self._path, self._checksums = reader.paths[number], reader._checksums
+        self._path = reader.paths[number]
+        self._options = reader._checksums, reader._concatenate_parts
         self._excerpts = _core.Excerpts(reader._files[number])
         self._extras = self._excerpts.face_set_extras() if only_images else None
         self._rows_before_extra = [at - n for n, at in enumerate(self._extras or ())]
@@ -52,7 +53,7 @@ class _File:
             self._excerpts.fingerprint(start, end),
         )
         rows = end_row - first_row
-        return Part(self._path, lines, start, extras, self._checksums, fingerprint, rows)
+        return Part(self._path, lines, start, extras, self._options, fingerprint, rows)
 
     def _position(self, row: int) -> int:
         return row + bisect_right(self._rows_before_extra, row)

@@ -68,6 +68,7 @@ impl Excerpts {
         first: usize,
         face_set_extras: Option<Vec<usize>>,
         checksums: bool,
+        concatenate_parts: bool,
     ) -> PyResult<RecordFile> {
         let lines = excerpt::decode(&lines.0, &String::from_utf8_lossy(&lines.1));
         let excerpt = Excerpt {
@@ -75,6 +76,9 @@ impl Excerpts {
             face_set_extras,
         };
         let open = || recio_format::RecordFile::open_excerpt(&path, lines, excerpt, checksums);
-        Ok(RecordFile(Arc::new(py.detach(open).or_raise()?)))
+        let file = py.detach(open).or_raise()?;
+        Ok(RecordFile(Arc::new(
+            file.concatenate_parts(concatenate_parts),
+        )))
     }
 }
