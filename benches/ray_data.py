@@ -8,6 +8,7 @@ import itertools
 import logging
 import statistics
 import sys
+from functools import partial
 from pathlib import Path
 
 from harness import photos, scratch, seconds, table
@@ -32,13 +33,14 @@ def compare(folder, size):
     import recio
 
     logging.getLogger("ray.data").setLevel(logging.ERROR)
-    contenders = [
-        lambda: recio.ray.read_images(f"{folder}/a.rec", size=size),
-        lambda: ray.data.read_images(f"{folder}/loose", size=size, mode="RGB"),
-    ]
-    rounds = [[rate(read) for read in contenders] for _ in range(1 + ROUNDS)]
-    ours, theirs = map(statistics.median, zip(*rounds[1:], strict=True))
-    return ours, theirs, ours / theirs
+    ours = partial(recio.ray.read_images, f"{folder}/a.rec", size=size)
+    theirs = partial(ray.data.read_images, f"{folder}/loose", size=size, mode="RGB")
+    # Warms the cluster up. Ray's reader also runs with our number of blocks, which is smaller.
+    blocks = ours().materialize().num_blocks()
+    contenders = [ours, theirs, partial(theirs, override_num_blocks=blocks)]
+    rounds = [[rate(read) for read in contenders] for _ in range(ROUNDS)]
+    first, *others = map(statistics.median, zip(*rounds, strict=True))
+    return first, *others, first / max(others)
 
 
 def main():
@@ -50,7 +52,7 @@ def main():
             Path(folder, "loose", f"{number:06}.jpg").write_bytes(photo.read_bytes())
         recio.tools.pack(f"{folder}/loose", f"{folder}/a.rec", progress=False)
         rows = [[name, *compare(folder, CASES[name])] for name in sys.argv[1:] or CASES]
-    table("Images a second", ["Size", "recio", "ray.data.read_images", "Ratio"], rows)
+    table("Images a second", ["Size", "recio", "Ray", "Ray, our blocks", "Ratio"], rows)
 
 
 if __name__ == "__main__":

@@ -13,18 +13,20 @@ from support import command, encoded, examples, picture, write_images
 IMAGES = [encoded(picture(n, 24, 32)) for n in range(25)]
 
 # The ranks meet through files, because torch's TCP store listens on every interface.
-LAUNCHER = """import datetime, functools, runpy, sys, torch.distributed as dist, os
-dist.init_process_group = functools.partial(
-    dist.init_process_group,
-    init_method=f"file://{os.getcwd()}/store",
-    rank=int(os.environ["RANK"]),
-    world_size=int(os.environ["WORLD_SIZE"]),
-    timeout=datetime.timedelta(seconds=60),
-)
-runpy.run_path(sys.argv[1], run_name="__main__")"""
+# One launch runs every script, because importing torch is most of the cost.
+LAUNCHER = """import datetime, functools, os, runpy, sys, torch.distributed as dist
+for number, script in enumerate(sys.argv[1:]):
+    dist.init_process_group = functools.partial(
+        dist.init_process_group,
+        init_method=f"file://{os.getcwd()}/store{number}",
+        rank=int(os.environ["RANK"]),
+        world_size=int(os.environ["WORLD_SIZE"]),
+        timeout=datetime.timedelta(seconds=120),
+    )
+    runpy.run_path(script, run_name="__main__")"""
 
 
-def torchrun(script, folder):
+def torchrun(folder, *scripts):
     meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--rdzv-endpoint=meeting"]
     loopback = {
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
@@ -33,10 +35,10 @@ def torchrun(script, folder):
     result = command(
         "torchrun",
         *[*meeting, "--local-addr=127.0.0.1", "--nproc-per-node=2", "--no-python"],
-        *[sys.executable, "-c", LAUNCHER, script],
+        *[sys.executable, "-c", LAUNCHER, *scripts],
         cwd=folder,
         env=os.environ | loopback,
-        timeout=120,
+        timeout=300,
     )
     assert result.returncode == 0, result.stderr
     return result.stdout
@@ -67,9 +69,17 @@ def work(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ranks(work):
+def printed(work):
+    [example] = examples("docs/scale.md", "PyTorch DDP")
+    (work / "train.py").write_text(example)
+    (work / "sample").mkdir()
+    write_images(work / "sample/shapes.rec", IMAGES[:11], [n % 3 for n in range(11)])
     (work / "states.json").write_text(json.dumps(alone(work)["states"]))
-    torchrun(ddp_job.__file__, work)
+    return torchrun(work, ddp_job.__file__, "train.py")
+
+
+@pytest.fixture(scope="module")
+def ranks(work, printed):
     return [json.loads((work / f"rank{rank}.json").read_text()) for rank in range(2)]
 
 
@@ -129,8 +139,5 @@ def test_any_place_resumes_on_any_ranks(work, batch_size, world_size):
         assert tuple(key for step in steps for batch in step for key in batch.keys) == keys[done:]
 
 
-def test_the_example_in_the_docs_runs(tmp_path, folder):
-    recio.tools.pack(folder, tmp_path / "sample/shapes.rec")
-    [example] = examples("docs/scale.md", "PyTorch DDP")
-    (tmp_path / "train.py").write_text(example)
-    assert torchrun("train.py", tmp_path).count(" of 10 right") == 2
+def test_the_example_in_the_docs_runs(printed):
+    assert printed.count(" of 11 right") == 2

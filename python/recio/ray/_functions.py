@@ -25,17 +25,14 @@ def read_records(
     ray_remote_args: dict[str, Any] | None = None,
 ) -> "Dataset":
     """A row for each record: its bytes in `data`, and its `key` if every file's keys are known."""
-    ray_data = require("ray.data", "ray", "recio.ray")
+    require("ray.data", "ray", "recio.ray")
     from recio.ray._sources import RecordSource
 
     reader = _open(paths, index=index, checksums=checksums, concatenate_parts=concatenate_parts)
-    dataset: Dataset = ray_data.read_datasource(
-        RecordSource(reader, include_paths),
-        override_num_blocks=override_num_blocks,
-        concurrency=concurrency,
-        ray_remote_args=ray_remote_args,
+    source = RecordSource(reader, include_paths)
+    return source.to_dataset(
+        override_num_blocks, concurrency=concurrency, ray_remote_args=ray_remote_args
     )
-    return dataset
 
 
 def read_images(
@@ -60,7 +57,7 @@ def read_images(
 
     Without `size`, images are whole. With it, the options up to `layout` are `ImageLoader`'s.
     """
-    ray_data = require("ray.data", "ray", "recio.ray")
+    require("ray.data", "ray", "recio.ray")
     from recio.ray._sources import ImageSource
 
     if crop not in (None, "center"):
@@ -70,13 +67,12 @@ def read_images(
     options = {name: value for name, value in given.items() if value is not None}
     if options and size is None:
         raise ValueError(f"{next(iter(options))} needs size. Without it, images are left whole")
-    dataset: Dataset = ray_data.read_datasource(
-        ImageSource(_open(paths, index=index, checksums=checksums), include_paths, labels, options),
-        override_num_blocks=override_num_blocks,
-        concurrency=concurrency,
-        ray_remote_args=ray_remote_args,
+    source = ImageSource(
+        _open(paths, index=index, checksums=checksums), include_paths, labels, options
     )
-    return dataset
+    return source.to_dataset(
+        override_num_blocks, concurrency=concurrency, ray_remote_args=ray_remote_args
+    )
 
 
 def write_records(

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from ray.data import Datasource, ReadTask
+import ray
+from ray.data import Dataset, Datasource, ReadTask
 from ray.data.block import BlockMetadata
 from ray.data.extensions import ArrowTensorArray, ArrowVariableShapedTensorArray
 
@@ -22,6 +23,7 @@ Columns: TypeAlias = dict[str, Any]
 Read: TypeAlias = Callable[[Reader], tuple[Keys, Iterator[Columns]]]
 
 _BLOCK_BYTES = 32 << 20
+_TASKS_PER_CPU = 4
 _SAMPLES = 4
 
 
@@ -43,6 +45,16 @@ class _Source(Datasource):
         key_type = None if None in kinds else str if "str" in kinds else int
         self._read_parts = partial(_read_parts, read, key_type, include_paths)
         self._plan: tuple[int, list[list[Part]]] = (0, [])
+
+    def to_dataset(self, blocks: int | None, **options: Any) -> Dataset:
+        # Ray would cut a smaller set into 200 tasks, which cost more to start than to run.
+        if blocks is None and (full := self.estimate_inmemory_data_size() // _BLOCK_BYTES) < 200:
+            if not ray.is_initialized():
+                ray.init()
+            cpus = int(ray.cluster_resources().get("CPU", 0))
+            blocks = max(full, min(_TASKS_PER_CPU * cpus, self._rows), 1)
+        dataset: Dataset = ray.data.read_datasource(self, override_num_blocks=blocks, **options)
+        return dataset
 
     def estimate_inmemory_data_size(self) -> int:
         return self._rows * self._row_bytes
