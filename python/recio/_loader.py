@@ -205,6 +205,9 @@ class ImageLoader:
         consumed = whole("consumed", state["consumed"], 0, len(self.dataset))
         progress = _Progress(whole("epoch", state["epoch"], 0, 2**63), consumed)
         progress.is_loaded_at_end = not self._steps.count(consumed)
+        if (left := len(self.dataset) - consumed) < self._steps.count(consumed) * self.world_size:
+            cause = f"{left} images are left of epoch {progress.epoch} for {self.world_size} ranks"
+            warnings.warn(f"{cause}, so some ranks will get one empty batch", stacklevel=2)
         self.seed, self._progress = whole("seed", state["seed"], 0), progress
 
     def _identity(self) -> dict[str, int]:

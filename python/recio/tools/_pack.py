@@ -34,6 +34,7 @@ def pack(
     seed: int = 0,
     shards: int = 1,
     threads: int | None = None,
+    ray: bool = False,
     skip_bad: bool = False,
     force: bool = False,
     progress: bool = True,
@@ -94,7 +95,13 @@ def pack(
     recipe = Recipe("always" if changes else "if needed", resize, center_crop, encoding, quality)
     _files.make_folder_for(out)
     result = write_outputs(
-        outputs, os.fspath(root), recipe, threads=threads, skip_bad=skip_bad, progress=progress
+        outputs,
+        os.fspath(root),
+        recipe,
+        threads=threads,
+        skip_bad=skip_bad,
+        progress=progress,
+        ray=ray,
     )
     for path in outdated:
         _files.remove(path)

@@ -5,6 +5,7 @@ mod arrays;
 mod buffers;
 mod cursor;
 mod errors;
+mod excerpt;
 mod exclusive;
 mod exports;
 mod files;
@@ -27,6 +28,7 @@ mod _core {
         arena::allocate,
         arrays::{ArrayFile, ArrayWriter, PlainFile, StagedFile},
         cursor::Cursor,
+        excerpt::Excerpts,
         files::{
             file_size, is_url, list_objects, read_object, remove_object, side_file, side_files,
         },

@@ -12,7 +12,7 @@ use crate::errors::OrRaise;
 use crate::keys::{self, with_key};
 
 #[pyclass(frozen, module = "recio._core")]
-pub struct RecordFile(Arc<recio_format::RecordFile>);
+pub struct RecordFile(pub Arc<recio_format::RecordFile>);
 
 #[pymethods]
 impl RecordFile {

@@ -23,6 +23,9 @@ const LONGEST_WITHOUT_IMAGE: u64 = 64;
 /// It reads only records that are likely to be such. An unreadable one counts as an image, so that
 /// its damage is reported when it is read.
 pub fn face_set_extras(file: &RecordFile) -> Result<Option<Vec<usize>>> {
+    if let Some(excerpt) = &file.excerpt {
+        return Ok(excerpt.face_set_extras.clone());
+    }
     let first_labels_if_empty = |positions: &[usize]| -> Result<Vec<Option<f32>>> {
         let places = Vec::from_iter(positions.iter().map(|&position| (file, position)));
         let mut fetched = fetch::fetch(&places, false)?.into_iter();

@@ -3,6 +3,7 @@
 pub mod arrays;
 mod bucket_publication;
 mod error;
+pub mod excerpt;
 pub mod fetch;
 pub mod files;
 mod fork;

@@ -1,10 +1,12 @@
 //! One `.rec` with its index and checksums, open for reading. Immutable, so it needs no lock.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Corruption, Error, Result, optional};
+use crate::excerpt::Excerpt;
 use crate::fetch::{Fetched, Memory};
 use crate::files::{IDX, RECX, beside};
 use crate::frame::{Fault, Frames, Shape};
@@ -38,6 +40,8 @@ pub struct RecordFile {
     index: Arc<Index>,
     parts: Parts,
     pub(crate) memory: Memory,
+    /// Set if `index` holds only some lines of the file's index.
+    pub(crate) excerpt: Option<Excerpt>,
 }
 
 impl RecordFile {
@@ -62,12 +66,29 @@ impl RecordFile {
                 memory: Memory::new(),
                 recx: recx.transpose()?.flatten().map(open_recx).transpose()?,
                 index: Arc::default(),
+                excerpt: None,
             };
             file.index = Arc::new(file.load_index(source)?);
             Ok(file)
         });
         storage::distrust_signal_handler();
         file
+    }
+
+    /// Opens the file with lines that another process has read, so without parsing or scanning.
+    pub fn open_excerpt(
+        path: &Path,
+        lines: Index,
+        excerpt: Excerpt,
+        checksums: bool,
+    ) -> Result<Self> {
+        let mut file = Self::open(path, IndexSource::Nothing, checksums)?;
+        (file.index, file.excerpt) = (Arc::new(lines), Some(excerpt));
+        Ok(file)
+    }
+
+    fn in_whole_index(&self, position: usize) -> usize {
+        position.saturating_add(self.excerpt.as_ref().map_or(0, |excerpt| excerpt.first))
     }
 
     pub(crate) fn load_index(&self, source: IndexSource<'_>) -> Result<Index> {
@@ -202,15 +223,19 @@ impl RecordFile {
     /// With `use_recx` it covers every checksum, but changes when the `.recx` is rebuilt. Saved
     /// loader states hold the value without, so that one must stay the same in every release.
     pub fn fingerprint(&self, use_recx: bool) -> Result<u64> {
+        self.fingerprint_of(0..self.offsets().len(), use_recx)
+    }
+
+    /// The same, of the file's length and some `positions`, which must exist.
+    pub fn fingerprint_of(&self, positions: Range<usize>, use_recx: bool) -> Result<u64> {
         const SAMPLES: usize = 16;
+        let count = positions.len();
         let (offsets, mut summary) = (self.offsets(), Vec::new());
         summary.extend(self.rec.len().to_le_bytes());
         if let Some((_, layout)) = self.recx.as_ref().filter(|_| use_recx) {
             summary.extend(layout.table_checksum.to_le_bytes());
         }
-        let sampled = (0..offsets.len())
-            .rev()
-            .step_by(offsets.len() / SAMPLES + 1);
+        let sampled = positions.rev().step_by(count / SAMPLES + 1);
         let mut starts = sampled
             .clone()
             .map(|position| offsets[position]..offsets[position].saturating_add(1024));
@@ -224,7 +249,7 @@ impl RecordFile {
         }
         self.rec.check()?;
         storage::distrust_signal_handler();
-        Ok((offsets.len() as u64) << 32 | u64::from(checksum(&summary)))
+        Ok((count as u64) << 32 | u64::from(checksum(&summary)))
     }
 
     /// Starts loading the record at `position` into the cache.
@@ -251,8 +276,9 @@ impl RecordFile {
 
     pub(crate) fn request_attachments(&self, positions: impl Iterator<Item = usize>) {
         if let (Some((side, _)), Some(recx), false) = (&self.recx, self.recx(), self.is_remote()) {
-            let entries =
-                positions.filter_map(|position| recx.find(self.offsets()[position], position));
+            let entries = positions.filter_map(|position| {
+                recx.find(self.offsets()[position], self.in_whole_index(position))
+            });
             side.request(entries.map(|entry| recx.attachment_range(entry)).collect());
         }
     }
@@ -420,7 +446,7 @@ impl RecordFile {
         let listed = self.listed_key(place);
         let entry = self
             .recx()
-            .and_then(|recx| recx.find(place.offset, place.position));
+            .and_then(|recx| recx.find(place.offset, self.in_whole_index(place.position)));
         match entry.map(|entry| (entry, entry.key.zip(listed))) {
             Some((_, Some((recorded, listed)))) if recorded != listed => {
                 let cause = format!(
@@ -465,7 +491,8 @@ impl RecordFile {
         let mut damage =
             shrunk.map_or_else(|| Corruption::new(self.path(), cause), Storage::shrunk);
         damage.key = self.listed_key(place).map(|key| key.to_string());
-        damage.position = Some(place.position).filter(|&position| position != usize::MAX);
+        damage.position =
+            Some(self.in_whole_index(place.position)).filter(|&position| position != usize::MAX);
         damage.at(place.offset).into()
     }
 
