@@ -33,7 +33,7 @@ def tiny_pieces(monkeypatch):
     """So that small arrays take the paths of huge ones."""
     monkeypatch.setattr(_boxes, "PIECE_BYTES", 40)
     monkeypatch.setattr(_boxes, "_SHORT_ROW", 60)
-    monkeypatch.setattr("recio.arrays._filling._SMALL", 30)
+    monkeypatch.setattr("recio.arrays._filling.SMALL", 30)
     monkeypatch.setattr("recio.arrays.stores.npz._SMALL_MEMBER", 30)
 
 

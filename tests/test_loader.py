@@ -80,7 +80,7 @@ def test_a_kept_batch_is_never_overwritten(images, framework):
 def test_frameworks_take_the_memory_without_a_copy(images, framework):
     loader = recio.ImageLoader(images, 23, 8, framework=framework)
     # Given back at once, so it is the memory that the batch gets.
-    address = loader._pool.lend((1,), "uint8").ctypes.data
+    address = loader._feed_for_pass().lend(1).ctypes.data
     assert np.from_dlpack(next(iter(loader)).images).ctypes.data == address
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         save_hdf5,
         save_params,
     )
+    from recio.devices._moves import to_cpu, to_device, to_gpu, to_intel64
 
 __all__ = [
     "Batch",
@@ -50,6 +51,10 @@ __all__ = [
     "save_hdf5",
     "save_params",
     "stream",
+    "to_cpu",
+    "to_device",
+    "to_gpu",
+    "to_intel64",
     "tools",
     "unpack",
     "unpack_boxes",
@@ -59,9 +64,10 @@ __all__ = [
 if not TYPE_CHECKING:  # where it would hide misspelt names
 
     def __getattr__(name):
-        """Named arrays need NumPy, and so are imported on first use."""
+        """Named arrays and devices need NumPy, and so are imported on first use."""
         if name not in __all__:
             raise AttributeError(f"module 'recio' has no attribute {name!r}")
-        import recio.arrays
+        import importlib
 
-        return getattr(recio.arrays, name)
+        home = "recio.devices._moves" if name.startswith("to_") else "recio.arrays"
+        return getattr(importlib.import_module(home), name)

@@ -5,12 +5,39 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
+from recio._settings import Settings
 from recio._types import Array
 
 _ALIGNMENT = 64  # JAX copies anything less aligned.
 _MAX_SPARE = 4
+
+
+class Feed(Protocol):
+    """The way from the decoding threads to the consumer. It delivers in the order that it lent."""
+
+    settings: Settings
+    """What the threads are to write."""
+
+    def lend(self, count: int) -> Array: ...
+    def deliver(self, images: Array, labels: Array) -> tuple[Any, Any]: ...
+    def close(self) -> None: ...
+
+
+class HostFeed:
+    def __init__(self, framework: str | None, settings: Settings, batch_size: int) -> None:
+        self.settings, self._convert = settings, converter(framework)
+        self._pool = Pool(math.prod(settings.shape(batch_size)) * settings.item_size)
+
+    def lend(self, count: int) -> Array:
+        return self._pool.lend(self.settings.shape(count), self.settings.dtype)
+
+    def deliver(self, images: Array, labels: Array) -> tuple[Any, Any]:
+        return self._convert(images), self._convert(labels)
+
+    def close(self) -> None:
+        """The pool stays, for the next pass."""
 
 
 class Pool:
@@ -47,13 +74,13 @@ def converter(framework: str | None) -> Callable[[Array], Any]:
         raise ImportError(f"framework={framework!r} needs {framework}: install it") from error
     if framework == "torch":
         return lambda array: module.from_numpy(array)
+    return lambda array: module.dlpack.from_dlpack(narrow_for_jax(module, array))
 
-    def to_jax(array: Array) -> Any:
-        if array.dtype.kind != "i":
-            return module.dlpack.from_dlpack(array)
-        narrowed = array.astype(module.dtypes.canonicalize_dtype(array.dtype))
-        if (narrowed != array).any():
-            raise ValueError("a label does not fit JAX's int32: enable jax_enable_x64")
-        return module.dlpack.from_dlpack(narrowed)
 
-    return to_jax
+def narrow_for_jax(jax: Any, array: Array) -> Array:
+    if array.dtype.kind != "i":
+        return array
+    narrowed = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+    if (narrowed != array).any():
+        raise ValueError("a label does not fit JAX's int32: enable jax_enable_x64")
+    return narrowed

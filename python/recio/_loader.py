@@ -4,17 +4,18 @@ import sys
 import warnings
 import zlib
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from typing import Any, Literal
 
 from recio import _core, _settings
-from recio._batches import Pool, converter
+from recio._batches import Feed, HostFeed
 from recio._dataset import ImageDataset, LabelKind, Source
 from recio._errors import CorruptionError
 from recio._settings import Pair, PerChannel, Settings, one_of, whole
 from recio._types import Array
+from recio.devices._names import parse
 
 _STATE_VERSION = 1
 
@@ -92,14 +93,16 @@ class ImageLoader:
         threads: int | None = None,
         prefetch: int = 2,
         on_error: Literal["raise", "substitute"] = "raise",
-        device: str = "cpu",
+        device: Any = "cpu",
         framework: Literal["numpy", "torch", "jax"] | None = None,
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
         height, width = _settings.height_and_width(size)
         one_of("crop", crop, None, "random", "center")
-        one_of("device", device, "cpu")
+        self._device = parse(device)
+        if self._device.kind == "intel64":
+            raise ValueError("a loader's device is 'cpu' or a GPU; call to_intel64 on each batch")
         if resize is not None and crop != "center":
             raise ValueError('resize goes with crop="center"; size sets the size of the output')
         random_crop = _settings.bounds("scale", scale), _settings.bounds("ratio", ratio)
@@ -144,14 +147,21 @@ class ImageLoader:
 
     def _prepare(self) -> None:
         """Makes what cannot be pickled."""
-        count, settings = len(self.dataset), self._settings
+        count = len(self.dataset)
         self._steps = _core.Steps(
             count, self.batch_size, self.rank, self.world_size, self.drop_last
         )
         self._steps.count(0)
-        self._convert = converter(self._framework)
-        image_bytes = settings.width * settings.height * 3 * settings.item_size
-        self._pool = Pool(min(self.batch_size, count) * image_bytes)
+        self._feed_for_pass = self._feeds(min(self.batch_size, count))
+
+    def _feeds(self, batch_size: int) -> Callable[[], Feed]:
+        wanted = self._framework, self._settings, batch_size
+        if self._device.kind == "cuda":
+            from recio.devices._feeds import gpu_feeds
+
+            return gpu_feeds(self._device.number, *wanted, self._prefetch + 1)
+        feed = HostFeed(*wanted)
+        return lambda: feed
 
     def _check_distributed(self) -> None:
         torch = sys.modules.get("torch.distributed")
@@ -221,37 +231,38 @@ class ImageLoader:
         return self._batches(self._progress, self.seed)
 
     def _batches(self, progress: _Progress, seed: int) -> Iterator[Batch]:
-        settings, planned = self._settings, progress.consumed
+        images, planned = self.dataset._images, progress.consumed
         filling: deque[tuple[Array, int]] = deque()
-        with closing(_core.Epoch(self.dataset._images, settings, seed, progress.epoch)) as epoch:
+        with (
+            closing(self._feed_for_pass()) as feed,
+            closing(_core.Epoch(images, feed.settings, seed, progress.epoch)) as epoch,
+        ):
             while True:
                 while len(filling) <= self._prefetch and (step := self._steps.next(planned)):
                     start, end, planned = step
-                    filling.append(
-                        (self._pool.lend(settings.shape(end - start), settings.dtype), planned)
-                    )
+                    filling.append((feed.lend(end - start), planned))
                     epoch.submit(start, end, filling[-1][0])
                 if not filling:
                     break
-                batch = self._take(epoch, filling[0][0])
+                batch = self._take(epoch, feed, filling[0][0])
                 progress.consumed = filling.popleft()[1]
                 yield batch
                 del batch
         if self._progress is progress:
             self._progress = progress.for_next_pass()
 
-    def _take(self, epoch: _core.Epoch, images: Array) -> Batch:
+    def _take(self, epoch: _core.Epoch, feed: Feed, images: Array) -> Batch:
         labels, indices, flipped, crops, errors = epoch.take()
         if errors and not self._bad:
             warnings.warn(f"replaced a bad image; loader.bad lists all. {errors[0]}", stacklevel=3)
         self._bad.update({(error.path, error.offset): error for error in errors})
-        batch = Batch((self._convert(images), self._convert(labels)))
+        batch = Batch(feed.deliver(images, labels))
         batch.indices, batch.flipped, batch.crops = indices, flipped, crops
         batch._dataset = self.dataset
         return batch
 
     def __getstate__(self) -> dict[str, Any]:
-        left_out = ("_steps", "_convert", "_pool")
+        left_out = ("_steps", "_feed_for_pass")
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

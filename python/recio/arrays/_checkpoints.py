@@ -12,19 +12,22 @@ from recio.arrays._leaves import is_array, to_tensor
 from recio.arrays._protocol import Loading, Saving, has_serialize, loader, rehearse, saver
 from recio.arrays._tree import CONTAINERS, Flat, flatten, nest, refill
 from recio.arrays._writing import Compression, write
+from recio.devices._names import parse
 
 
 def save(path: StrPath, tree: Any, compression: Compression = None, sync: bool = True) -> None:
     """Saves a nest of dicts, lists and tuples, atomically. The suffix picks the store.
 
-    Leaves are NumPy, torch and JAX arrays, None, scalars, strings, and objects with `state_dict`
-    or `serialize`. `compression` is True, the store's codec by name, or a level.
+    Leaves are NumPy, torch, JAX and CuPy arrays, None, scalars, strings, and objects with
+    `state_dict` or `serialize`. `compression` is True, the store's codec by name, or a level.
     """
     write(path, flatten_state(tree), compression, sync)
 
 
-def load(path: StrPath, into: Any = None, strict: bool = True, *, mmap: bool = False) -> Any:
-    """The saved tree, with NumPy arrays. With `mmap` they are read-only views of a `.rec`.
+def load(
+    path: StrPath, into: Any = None, strict: bool = True, *, device: Any = None, mmap: bool = False
+) -> Any:
+    """The saved tree, with NumPy arrays or `device`'s. `mmap` gives read-only views of a `.rec`.
 
     Given `into`, it fills that tree in place and returns it; tuples and JAX arrays are made anew.
     A missing key, a wrong shape or a lossy cast raises before any array is overwritten.
@@ -32,7 +35,16 @@ def load(path: StrPath, into: Any = None, strict: bool = True, *, mmap: bool = F
     """
     if mmap and into is not None:
         raise ValueError("`mmap` makes new arrays, and so cannot be used with `into`")
+    if device is not None and into is not None:
+        raise ValueError("`into` keeps each array where it is, and so cannot be used with `device`")
+    place = parse("cpu" if device is None else device)
+    if mmap and place.kind != "cpu":
+        raise ValueError(f"`mmap` gives views of the file, which cannot be on {device}")
     with Archive.open(path) as archive:
+        if place.kind != "cpu":
+            from recio.devices._loading import load_onto  # which builds on this package
+
+            return load_onto(archive, place)
         if into is None:
             return archive.tree(archive.leaves(mmap=mmap))
         return load_into(archive, into, strict)

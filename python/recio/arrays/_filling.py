@@ -15,13 +15,13 @@ from recio.arrays._leaves import (
     assign,
     identity,
     is_array,
+    is_jax,
     is_read_only,
-    is_tensor,
     open_for_writing,
     spec_of,
 )
 
-_SMALL = 1 << 20
+SMALL = 1 << 20
 
 
 @dataclass
@@ -98,7 +98,7 @@ def check_ties(archive: Archive, names: Sequence[str], targets: Sequence[Any]) -
     """An array that stands under two names cannot take two different stored arrays."""
     first_names: dict[Hashable, str] = {}
     for name, target in zip(names, targets, strict=True):
-        if not (isinstance(target, np.ndarray) or is_tensor(target)):
+        if not is_array(target) or is_jax(target):
             continue
         first = first_names.setdefault(identity(target), name)
         if archive.origin(first) == archive.origin(name):
@@ -124,18 +124,18 @@ def fill(archive: Archive, names: Sequence[str], targets: Sequence[Any]) -> list
     small = []
     for key, (name, target) in jobs.items():
         spec = archive.spec(name)
-        if spec and spec.nbytes >= _SMALL and (memory := open_for_writing(target)) is not None:
+        if spec and spec.nbytes >= SMALL and (memory := open_for_writing(target)) is not None:
             _stream(archive, name, memory)
             done[key] = target
         else:
             small.append((key, name, target, spec.nbytes if spec else 0))
-    for group in _groups(small):
+    for group in groups(small):
         stored = archive.leaves([name for _, name, _, _ in group])
         done |= {key: _loaded(stored[name], target) for key, name, target, _ in group}
     return [done[key] for key in keys]
 
 
-def _groups(jobs: list[Any]) -> Iterator[list[Any]]:
+def groups(jobs: list[Any]) -> Iterator[list[Any]]:
     """Small arrays share blocks, so they are read together."""
     start = size = 0
     for end, job in enumerate(jobs, 1):

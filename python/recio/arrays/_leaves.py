@@ -20,8 +20,17 @@ def is_jax(leaf: Any) -> bool:
     return "jax" in sys.modules and isinstance(leaf, sys.modules["jax"].Array)
 
 
+def is_cupy(leaf: Any) -> bool:
+    return isinstance(leaf, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def is_onednn(leaf: Any) -> bool:
+    """Its items may lie in blocks, so its memory and its strides mean nothing to us."""
+    return is_tensor(leaf) and bool(leaf.is_mkldnn)
+
+
 def is_array(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray) or is_tensor(leaf) or is_jax(leaf)
+    return isinstance(leaf, np.ndarray) or is_tensor(leaf) or is_jax(leaf) or is_cupy(leaf)
 
 
 def spec_of(leaf: Any) -> Spec:
@@ -31,7 +40,7 @@ def spec_of(leaf: Any) -> Spec:
     if not is_tensor(leaf):
         return Spec(leaf.shape, np.dtype(leaf.dtype))
     is_dense = leaf.layout == sys.modules["torch"].strided and not leaf.is_nested
-    if not is_dense or leaf.is_quantized or leaf.is_meta:
+    if not (is_dense or leaf.is_mkldnn) or leaf.is_quantized or leaf.is_meta:
         raise TypeError("only dense tensors that hold their data are supported")
     if sys.modules["torch"].nn.parameter.is_lazy(leaf):
         raise TypeError("this lazy parameter has no shape yet; run the module once")
@@ -47,6 +56,8 @@ def identity(leaf: Any) -> Hashable:
     """Equal for leaves that are one array. `state_dict` makes a new tensor for each tied weight."""
     if not is_tensor(leaf) or not leaf.numel():
         return id(leaf)
+    if leaf.is_mkldnn:
+        return sys.modules["torch"].ops.mkldnn.data_ptr(leaf), leaf.shape, leaf.dtype
     place = (leaf.device, leaf.data_ptr(), leaf.shape, leaf.stride())
     return (*place, leaf.dtype, leaf.is_conj(), leaf.is_neg())
 
@@ -54,9 +65,12 @@ def identity(leaf: Any) -> Hashable:
 def to_numpy(leaf: Any) -> Array:
     """Shares the leaf's memory where it can."""
     dtype = spec_of(leaf).dtype
+    if is_cupy(leaf):
+        with leaf.device:
+            return np.asarray(leaf.get())
     if not is_tensor(leaf):
         return np.asarray(leaf)
-    tensor = leaf.detach()
+    tensor = leaf.detach().to_dense()
     if is_ml(dtype):
         tensor = tensor.view(getattr(sys.modules["torch"], f"int{8 * dtype.itemsize}"))
     array: Array = tensor.numpy(force=True).view(dtype)
@@ -72,8 +86,10 @@ def to_tensor(array: Array) -> Any:
 
 def is_read_only(leaf: Any) -> bool:
     """JAX arrays are not: they are replaced."""
-    if is_tensor(leaf):
-        return any(n > 1 and not step for n, step in zip(leaf.shape, leaf.stride(), strict=True))
+    if is_cupy(leaf) or (is_tensor(leaf) and not leaf.is_mkldnn):
+        steps = leaf.strides if is_cupy(leaf) else leaf.stride()
+        repeats = any(n > 1 and not step for n, step in zip(leaf.shape, steps, strict=True))
+        return repeats and 0 not in leaf.shape
     return isinstance(leaf, np.ndarray) and not leaf.flags.writeable
 
 
@@ -81,7 +97,7 @@ def open_for_writing(leaf: Any) -> Array | None:
     """The leaf's own memory as a NumPy array, where there is one."""
     if isinstance(leaf, np.ndarray):
         return np.asarray(leaf)
-    if not is_tensor(leaf) or not leaf.is_cpu or leaf.is_conj() or leaf.is_neg():
+    if not is_tensor(leaf) or not leaf.is_cpu or leaf.is_mkldnn or leaf.is_conj() or leaf.is_neg():
         return None
     if not leaf.is_inference():
         # So that autograd notices, as after any other change in place.
@@ -94,8 +110,22 @@ def assign(leaf: Any, array: Array) -> Any:
     if (memory := open_for_writing(leaf)) is not None:
         memory[...] = array
     elif is_tensor(leaf):
-        leaf.detach().copy_(to_tensor(array))
+        source = to_tensor(array)
+        leaf.detach().copy_(source.to_mkldnn() if leaf.is_mkldnn else source)
+    elif is_cupy(leaf):
+        _assign_cupy(leaf, array)
     else:
         placement = leaf.sharding if getattr(leaf, "committed", True) else None
         return sys.modules["jax"].device_put(array, placement)
     return leaf
+
+
+def _assign_cupy(leaf: Any, array: Array) -> None:
+    cupy = sys.modules["cupy"]
+    with leaf.device:
+        # `set` takes only a contiguous target.
+        dense = leaf if leaf.flags.c_contiguous else cupy.empty(leaf.shape, leaf.dtype)
+        dense.set(array)
+        if dense is not leaf:
+            leaf[...] = dense
+        cupy.cuda.get_current_stream().synchronize()

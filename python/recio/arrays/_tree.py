@@ -1,7 +1,8 @@
 """The one walker: a nest of mappings, lists and tuples into named leaves, and back."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 # `dict` comes first, because asking an abstract class is slow.
@@ -86,11 +87,25 @@ def refill(
         container = node.container.__class__(dict(zip(node.keys, items, strict=True)))
     else:
         container = getattr(container, "_make", type(container))(items)
+        if attributes := getattr(node.container, "__dict__", None):  # as a `Batch` has
+            vars(container).update(attributes)
     if node.owner is None:
         return container
     if finish:
         finish(node.owner, container)
     return node.owner
+
+
+def copied(node: Node | None) -> Node | None:
+    """The same tree, such that `refill` leaves the original containers as they are."""
+    if node is None:
+        return None
+    container = node.container
+    if isinstance(container, dict | list):
+        container = copy.copy(container)
+    elif isinstance(container, MutableMapping):  # whose shallow copy may share its items
+        container = node.container.__class__(dict(container))
+    return replace(node, container=container, children=list(map(copied, node.children)))
 
 
 def outline(node: Node | None, name: str = "") -> Any:

@@ -1,0 +1,66 @@
+"""Finding a GPU, and the pinned memory that copies to it start from."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from recio._extras import require
+from recio._types import Array
+
+
+class Gpu:
+    """A GPU that is really there."""
+
+    def __init__(self, number: int | None) -> None:
+        self.cupy = require("cupy", "gpu", "A GPU")
+        runtime = self.cupy.cuda.runtime
+        try:
+            count = runtime.getDeviceCount()
+        except runtime.CUDARuntimeError as error:
+            advice = "Install NVIDIA's driver, and check that nvidia-smi lists a GPU"
+            raise RuntimeError(f"no GPU can be used ({error}). {advice}") from error
+        self.number: int = runtime.getDevice() if number is None else number
+        self.name = f"cuda:{self.number}"
+        if self.number >= count:
+            raise RuntimeError(f"there is no {self.name}: this process sees {count} GPU(s)")
+
+    @contextmanager
+    def current(self, stream: Any = None) -> Iterator[Any]:
+        """Makes this GPU current, and `stream` if there is one. Gives the current stream."""
+        with self.cupy.cuda.Device(self.number):
+            previous = self.cupy.cuda.get_current_stream()
+            # Leaving `with stream` would undo a caller's own `use`.
+            try:
+                yield (previous if stream is None else stream).use()
+            finally:
+                previous.use()
+
+    def torch(self) -> Any:
+        torch = require("torch", "torch", "A tensor on a GPU")
+        if not torch.cuda.is_available():
+            raise RuntimeError(f"this torch cannot use {self.name}: install a build for CUDA")
+        return torch
+
+
+class Buffer:
+    """Pinned memory. Whoever queues work that reads it records `released` after that work."""
+
+    def __init__(self, cupy: Any, size: int) -> None:
+        self.memory: Array = np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+        self.released = cupy.cuda.Event(block=True, disable_timing=True)
+
+
+class Ring:
+    """Lends buffers in turn. Its owner waits for their copies before dropping it."""
+
+    def __init__(self, cupy: Any, count: int, size: int) -> None:
+        self.buffers = [Buffer(cupy, size) for _ in range(count)]
+        self._turns = itertools.cycle(self.buffers)
+
+    def lend(self) -> Buffer:
+        buffer = next(self._turns)
+        buffer.released.synchronize()
+        return buffer
