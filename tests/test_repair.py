@@ -210,3 +210,18 @@ def test_a_long_run_of_zeros(rec, out):
 def test_plain_says_that_it_drops_labels(rec, out):
     write(rec, [image_record([1, 2], 0)])
     assert "only its first label" in repair(rec, out, plain=True).notes[-1]
+
+
+def test_a_last_part_that_lost_its_flag_is_no_record(rec, out):
+    data = bytearray(write(rec, [b"AAAA" + MAGIC + b"aaaa", b"last"], checksums=False).read_bytes())
+    data[19] = 0
+    rec.write_bytes(data)
+    assert repair(rec, out).lost_keys == [0]
+    assert by_key(out) == {1: b"last"}
+
+
+def test_a_garbled_length_does_not_cost_the_record_before(rec, out):
+    data = write(rec, [b"zero", b"text" * 3, b"last"], checksums=False).read_bytes()
+    rec.write_bytes(data[:16] + data[20:])
+    repair(rec, out)
+    assert list(recio.Reader(out)) == [b"zero", b"last"]

@@ -42,8 +42,8 @@ impl Excerpts {
         Some(if are_ints { "int" } else { "str" })
     }
 
-    fn face_set_extras(&self, py: Python<'_>) -> Option<Vec<usize>> {
-        py.detach(|| image_set::face_set_extras(&self.0))
+    fn face_set_extras(&self, py: Python<'_>) -> PyResult<Option<Vec<usize>>> {
+        py.detach(|| image_set::face_set_extras(&self.0)).or_raise()
     }
 
     fn lines(&self, start: usize, end: usize) -> PyResult<(Vec<u8>, Vec<u8>)> {

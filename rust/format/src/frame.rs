@@ -49,8 +49,21 @@ pub fn may_start_record(bytes: &[u8]) -> bool {
     }
 }
 
+/// Whether `bytes` start with a frame that fits in them, and that is not a record's first.
 pub fn starts_later_part(bytes: &[u8]) -> bool {
-    matches!(parse_header(bytes), Some((MIDDLE | LAST, _)))
+    matches!(parse_header(bytes), Some((MIDDLE | LAST, len)) if HEADER_LEN + len <= bytes.len())
+}
+
+/// If a split record's last part seems to have lost its flag, where that part ends.
+pub fn end_of_unflagged_part(bytes: &[u8]) -> Option<usize> {
+    let mut walk = Walk::default();
+    walk.advance(bytes)
+        .err()
+        .filter(|&fault| fault == Fault::BrokenPart)?;
+    let part = Frames::parse(&bytes[walk.stored..])
+        .ok()
+        .filter(|part| !part.is_split())?;
+    Some(walk.stored + part.stored.len())
 }
 
 #[inline(always)]

@@ -241,6 +241,10 @@ impl Survey {
             Ok(Piece::Record(found, look(found, &payload)))
         };
         record().unwrap_or_else(|loss| {
+            // Such a part would pass for a record, and without checksums nothing else tells.
+            if let (None, Some(end)) = (self.recx(), frame::end_of_unflagged_part(&bytes[at..])) {
+                return Piece::Lost(at as u64..(at + end) as u64, loss);
+            }
             // Inserted or removed bytes leave later records at any alignment.
             let limit = bytes.len().min(at + LARGEST_CHUNK);
             let next = frame::magic_words(&bytes[at + 1..bytes.len().min(limit + 3)]).next();
