@@ -87,14 +87,31 @@ class Proxy:
         self.fault = lambda head: None
         self.requests, self.answered_bytes = [], 0
         self.loop = asyncio.new_event_loop()
-        server = self.loop.run_until_complete(
+        self.server = self.loop.run_until_complete(
             asyncio.start_server(self.serve, "127.0.0.1", 0, backlog=512)
         )
-        self.port = server.sockets[0].getsockname()[1]
-        threading.Thread(target=self.loop.run_forever, daemon=True).start()
+        self.port = self.server.sockets[0].getsockname()[1]
+        self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
+        self.thread.start()
+
+    def close(self):
+        async def cancel():
+            self.server.close()
+            others = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in others:
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+
+        asyncio.run_coroutine_threadsafe(cancel(), self.loop).result()
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()
 
     async def serve(self, client, to_client):
-        with contextlib.suppress(OSError, EOFError), contextlib.ExitStack() as stack:
+        with (
+            contextlib.suppress(OSError, EOFError, asyncio.CancelledError),
+            contextlib.ExitStack() as stack,
+        ):
             stack.callback(to_client.close)
             server, to_server = await asyncio.open_connection(
                 "127.0.0.1", self.target, limit=1 << 22

@@ -14,7 +14,7 @@ import pytest
 import recio
 import recio.mxnet as mx
 from buckets import SECRET, Proxy, answer, s3_server, settings
-from support import MAGIC, command, payloads, python, write
+from support import MAGIC, command, examples, payloads, python, write
 
 RECORDS = [Random(n).randbytes(20_000) for n in range(100)]
 
@@ -33,7 +33,8 @@ def proxy(port, monkeypatch):
             monkeypatch.delenv(name)
     for name, value in settings(proxy.port).items():
         monkeypatch.setenv(name, value)
-    return proxy
+    yield proxy
+    proxy.close()
 
 
 @pytest.fixture
@@ -244,3 +245,15 @@ def test_named_arrays(proxy, url, compression):
     for use in (lambda: recio.load(url, mmap=True), lambda: recio.save(url + ".npz", tree)):
         with pytest.raises(ValueError, match="local"):
             use()
+
+
+def test_the_docs_examples(proxy, tmp_path, folder, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recio.tools.pack(folder, "sample/shapes.rec")
+    found = [
+        *examples("docs/scale.md", "Larger than memory"),
+        *examples("docs/scale.md", "Buckets"),
+    ]
+    assert len(found) == 2
+    for example in found:
+        exec(example, {})

@@ -6,7 +6,7 @@ use pyo3::types::{PyList, PyMemoryView};
 use recio_format::arrays::{self, Mapping, Wanted};
 use recio_format::storage::Storage;
 
-use crate::buffers::{detach_if, view_of};
+use crate::buffers::view_of;
 use crate::errors::OrRaise;
 use crate::exports::Exports;
 
@@ -27,8 +27,8 @@ fn fill(
         let run_len = (out.len() / runs).max(1);
         wanted.extend(offsets.iter().copied().zip(out.chunks_mut(run_len)));
     }
-    let is_long = wanted.len() > 1 || wanted.iter().any(|(_, out)| out.len() > 64 << 10);
-    detach_if(buffers.py(), is_long, || read(wanted)).or_raise()
+    // Even one byte costs a whole block, and perhaps a request to an object store.
+    buffers.py().detach(|| read(wanted)).or_raise()
 }
 
 #[pyclass(frozen, module = "recio._core")]
