@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{IoContext, Result, optional};
 use crate::files::{IDX, RECX, beside};
@@ -17,16 +17,19 @@ use crate::sink::Sink;
 pub(crate) struct Staged(Mutex<Vec<(PathBuf, Option<File>)>>);
 
 impl Staged {
+    fn lock(&self) -> MutexGuard<'_, Vec<(PathBuf, Option<File>)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn push(&self, target: &Path, file: Option<File>) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push((target.into(), file));
+        self.lock().push((target.into(), file));
     }
 
     pub fn add(&self, target: &Path) -> Result<Sink> {
         // A mistake in the name or the credentials shows now, and not after hours of writing.
-        optional(request(target, |store, url| store.head(url)))?;
+        if self.lock().is_empty() {
+            optional(request(target, |store, url| store.head(url)))?;
+        }
         let folder = std::env::temp_dir();
         let file = tempfile::tempfile().on(&folder)?;
         self.push(target, Some(file.try_clone().on(&folder)?));
@@ -39,8 +42,7 @@ impl Staged {
 
     /// The sinks must be finished.
     pub fn publish(&self, rec: &Path) -> Result<()> {
-        let mut staged =
-            std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut staged = std::mem::take(&mut *self.lock());
         let (idx, recx) = (beside(rec, IDX), beside(rec, RECX));
         // The `.idx` comes last, so that a dataset that has one is complete.
         staged.sort_by_key(|(target, _)| (target != rec, *target == idx, *target != recx));

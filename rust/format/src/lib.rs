@@ -6,6 +6,7 @@ mod error;
 pub mod excerpt;
 pub mod fetch;
 pub mod files;
+mod fingerprint;
 mod fork;
 pub mod frame;
 pub mod header;

@@ -1,7 +1,6 @@
 //! One `.rec` with its index and checksums, open for reading. Immutable, so it needs no lock.
 
 use std::fmt::Display;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,7 +15,7 @@ use crate::parts::Parts;
 use crate::record::{Place, Record};
 use crate::recx::{self, Entry, Layout, Recx};
 use crate::storage::{self, Chunk, Storage};
-use crate::{checksum, mistaken, publish};
+use crate::{mistaken, publish};
 
 const CHECK_IT: &str = "`recio verify` shows what is damaged, and `recio repair` saves the rest";
 pub(crate) const TWO_CAUSES: &str = "Either the data is damaged, or another tool rewrote the .rec and left \
@@ -36,7 +35,7 @@ pub enum IndexSource<'a> {
 
 pub struct RecordFile {
     rec: Storage,
-    recx: Option<(Storage, Layout)>,
+    pub(crate) recx: Option<(Storage, Layout)>,
     index: Arc<Index>,
     parts: Parts,
     pub(crate) memory: Memory,
@@ -216,40 +215,6 @@ impl RecordFile {
             let cause = "its keys are unknown because it has no .idx. `recio index` builds one";
             Error::invalid(self.path(), cause)
         })
-    }
-
-    /// Tells this data from other data at the same path, without reading much of it.
-    ///
-    /// With `use_recx` it covers every checksum, but changes when the `.recx` is rebuilt. Saved
-    /// loader states hold the value without, so that one must stay the same in every release.
-    pub fn fingerprint(&self, use_recx: bool) -> Result<u64> {
-        self.fingerprint_of(0..self.offsets().len(), use_recx)
-    }
-
-    /// The same, of the file's length and some `positions`, which must exist.
-    pub fn fingerprint_of(&self, positions: Range<usize>, use_recx: bool) -> Result<u64> {
-        const SAMPLES: usize = 16;
-        let count = positions.len();
-        let (offsets, mut summary) = (self.offsets(), Vec::new());
-        summary.extend(self.rec.len().to_le_bytes());
-        if let Some((_, layout)) = self.recx.as_ref().filter(|_| use_recx) {
-            summary.extend(layout.table_checksum.to_le_bytes());
-        }
-        let sampled = positions.rev().step_by(count / SAMPLES + 1);
-        let mut starts = sampled
-            .clone()
-            .map(|position| offsets[position]..offsets[position].saturating_add(1024));
-        let starts: [_; SAMPLES] = std::array::from_fn(|_| starts.next().unwrap_or_default());
-        for (position, start) in sampled.zip(self.rec.read(starts)?) {
-            summary.extend(offsets[position].to_le_bytes());
-            summary.extend(&*start);
-            if let Some(keys) = self.known_keys() {
-                keys.get(position).write_to(&mut summary);
-            }
-        }
-        self.rec.check()?;
-        storage::distrust_signal_handler();
-        Ok((count as u64) << 32 | u64::from(checksum(&summary)))
     }
 
     /// Starts loading the record at `position` into the cache.

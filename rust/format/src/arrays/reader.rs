@@ -199,16 +199,17 @@ fn parse(storage: &Storage) -> Result<(Table, Vec<u8>)> {
         Error::from(Corruption::new(path, cause).at(offset))
     };
     let trailer = layout::parse_trailer(&trailer);
+    let starts_with_record = match Frames::parse(&start) {
+        Err(frame::Fault::Cut) => end > start.len() as u64,
+        first => first.is_ok(),
+    };
     match layout::version(&start) {
         Some(VERSION) => {}
         Some(other) => {
             let cause = format!("these arrays are in format version {other}. Upgrade recio");
             return Err(Error::invalid(path, cause));
         }
-        None if trailer.is_none()
-            && start.starts_with(&frame::MAGIC)
-            && !layout::is_array_store(&start) =>
-        {
+        None if trailer.is_none() && !layout::is_array_store(&start) && starts_with_record => {
             let cause = "this is a dataset, not a store of named arrays. Use `recio.Reader`";
             return Err(Error::invalid(path, cause));
         }
