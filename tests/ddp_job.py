@@ -49,6 +49,7 @@ def main():
         with warnings.catch_warnings(record=True) as caught:
             if state:
                 batches.load_state_dict(state)
+                batches.set_epoch(state["epoch"])
         model = torch.nn.parallel.DistributedDataParallel(new_model())
         return {**train(batches, model), "warnings": [str(one.message) for one in caught]}
 

@@ -14,7 +14,7 @@ import pytest
 import recio
 import recio.mxnet as mx
 from buckets import SECRET, Proxy, answer, s3_server, settings
-from support import MAGIC, command, examples, payloads, python, write
+from support import MAGIC, command, examples, framed, payloads, python, write
 
 RECORDS = [Random(n).randbytes(20_000) for n in range(100)]
 
@@ -110,7 +110,7 @@ def test_a_failed_upload_leaves_the_old_dataset(proxy, url):
     assert list(recio.Reader(url)) == RECORDS
 
 
-@pytest.mark.parametrize("stop", range(5))
+@pytest.mark.parametrize("stop", range(13))
 def test_a_stop_while_publishing_never_mixes_old_and_new(proxy, url, stop):
     write(url, [b"old0", b"old1"], [0, 1])
     changes = itertools.count()
@@ -122,6 +122,7 @@ def test_a_stop_while_publishing_never_mixes_old_and_new(proxy, url, stop):
     with pytest.raises(PermissionError):
         write(url, [b"new1", b"new0"], [1, 0])
     reader = recio.Reader(url)
+    assert stop > 8 or reader.by_key(1) == b"old1"
     assert list(reader) in ([b"old0", b"old1"], [b"new1", b"new0"])
     try:
         assert reader.by_key(1) in (b"old1", b"new1")
@@ -158,7 +159,9 @@ def test_no_secret_reaches_a_message(proxy, url):
         reader[50]
     assert SECRET not in str(caught.value) and "token-in-body" not in str(caught.value)
     for name in (f"http://me:{SECRET}@127.0.0.1/a.rec", f"http://127.0.0.1/a.rec?sig={SECRET}"):
-        for use in (recio.Reader, recio.stream, recio.Writer, recio.tools.info, recio.tools.verify):
+        uses = [recio.Reader, recio.stream, recio.Writer, recio.tools.info, recio.tools.verify]
+        uses += [recio.load, lambda url: recio.save(url, {}), lambda url: recio.Writer(url, True)]
+        for use in uses:
             with pytest.raises(ValueError, match="environment") as caught:
                 use(name)
             assert SECRET not in str(caught.value)
@@ -167,6 +170,13 @@ def test_no_secret_reaches_a_message(proxy, url):
 def test_what_cannot_be_done_says_so(url):
     with pytest.raises(FileNotFoundError, match=r"a b\.rec"):
         recio.Reader(url)
+    with pytest.raises(FileNotFoundError):
+        recio.Writer("s3://mistyped/a.rec")
+    for use, name in itertools.product((recio.Reader, recio.Writer), ("s3://data", "s3://data/a/")):
+        with pytest.raises(IsADirectoryError):
+            use(name)
+    with pytest.raises(PermissionError, match="only be read"):
+        recio.Writer(os.environ["AWS_ENDPOINT_URL"] + "/data/a.rec")
     with pytest.raises(ValueError, match="another shard"):
         recio.Writer(url, append=True)
     with pytest.raises(ValueError, match="local path"):
@@ -257,3 +267,28 @@ def test_the_docs_examples(proxy, tmp_path, folder, monkeypatch):
     assert len(found) == 2
     for example in found:
         exec(example, {})
+
+
+def test_a_glob_matches_as_on_a_disk(url):
+    folder = os.path.dirname(url)
+    for name in ("x", "s/y", "s/t/z"):
+        write(f"{folder}/{name}.rec", [name.encode()])
+    assert sorted(recio.Reader(f"{folder}/**/*.rec")) == [b"s/t/z", b"s/y", b"x"]
+    assert list(recio.Reader(f"{folder}/*/*.rec")) == [b"s/y"]
+
+
+def test_a_change_is_seen_on_a_server_without_tags(proxy):
+    def serve(head):
+        if ".recx" in head or ".idx" in head:
+            return answer("404 Not Found")
+        fields = f"Last-Modified: {date}\r\nContent-Range: bytes 0-11/12\r\nContent-Length: 12"
+        status, body = ("200 OK", b"") if "HEAD" in head else ("206 Partial", framed(b"data"))
+        return f"HTTP/1.1 {status}\r\n{fields}\r\n\r\n".encode() + body
+
+    proxy.fault, date = serve, "Mon, 01 Jan 2024 00:00:00 GMT"
+    name = f"http://127.0.0.1:{proxy.port}/a.rec"
+    records = recio.stream(name)
+    assert list(recio.stream(name)) == [b"data"]
+    date = "Tue, 02 Jan 2024 00:00:00 GMT"
+    with pytest.raises(recio.CorruptionError, match="while it was open"):
+        next(records)

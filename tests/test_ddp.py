@@ -48,6 +48,7 @@ def alone(folder, state=None):
     batches = ddp_job.loader(0, 1, folder / "a.rec")
     if state:
         batches.load_state_dict(state)
+        batches.set_epoch(state["epoch"])
     return ddp_job.train(batches, ddp_job.new_model())
 
 
@@ -135,6 +136,7 @@ def test_any_place_resumes_on_any_ranks(work, batch_size, world_size):
     for done, state in enumerate(states, 1):
         for loader in loaders:
             loader.load_state_dict(state)
+            loader.set_epoch(0)
         steps = zip(*loaders, strict=True)
         assert tuple(key for step in steps for batch in step for key in batch.keys) == keys[done:]
 

@@ -228,3 +228,21 @@ def test_without_cupy_a_gpu_is_refused(rec, tmp_path, monkeypatch):
 def test_without_torch_intel64_is_refused():
     code = "import sys, recio; sys.modules['torch'] = None; recio.to_intel64(1)"
     assert 'pip install ".[torch]"' in python(code).stderr
+
+
+def test_gradient_hooks_survive_a_move():
+    import torch
+
+    layer = torch.nn.Linear(2, 2)
+    layer.weight.register_hook(lambda gradient: gradient * 0)
+    recio.to_cpu(recio.to_intel64(layer))(torch.ones(1, 2)).sum().backward()
+    assert (layer.weight.grad.sum(), layer.bias.grad.sum()) == (0, 2)
+
+
+def test_a_recurrent_model_is_refused_whole():
+    import torch
+
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.LSTM(2, 2))
+    with pytest.raises(TypeError, match="recurrent"):
+        recio.to_intel64(model)
+    assert not model[0].weight.is_mkldnn

@@ -62,5 +62,14 @@ def matches(pattern: str) -> list[str]:
         return glob.glob(pattern, recursive=True)
     pattern = absolute(pattern)
     folder = re.split(r"[*[]", pattern)[0].rpartition("/")[0]
-    found = (url for url in _core.list_objects(folder) if fnmatch.fnmatchcase(url, pattern))
-    return [url for url in found if "**" in pattern or url.count("/") == pattern.count("/")]
+    parts = pattern.split("/")
+    return [url for url in _core.list_objects(folder) if _fits(url.split("/"), parts)]
+
+
+def _fits(names: list[str], parts: list[str]) -> bool:
+    """As in a local glob, `*` stays within a name and `**` stands for any number of names."""
+    if not names or not parts:
+        return not names and set(parts) <= {"**"}
+    if parts[0] == "**":
+        return _fits(names, parts[1:]) or _fits(names[1:], parts)
+    return fnmatch.fnmatchcase(names[0], parts[0]) and _fits(names[1:], parts[1:])

@@ -13,6 +13,9 @@ def is_module(leaf: Any) -> bool:
 
 
 def check_for_intel64(module: Any) -> None:
+    for name, part in module.named_modules():
+        if isinstance(part, sys.modules["torch"].nn.RNNBase):
+            raise TypeError(f"{name or 'it'} is a recurrent layer, whose weights must stay plain")
     for name, tensor in (*module.named_parameters(), *module.named_buffers()):
         try:
             spec_of(tensor)
@@ -57,3 +60,7 @@ def _swap(torch: Any, name: str, parameter: Any, data: Any, change: Callable[[An
     except RuntimeError as error:
         advice = "Drop the outputs and views that refer to it, and move the module again"
         raise RuntimeError(f"the parameter {name!r} is in use. {advice}") from error
+    # Setting them ties the hooks to the new data. Otherwise they would never fire again.
+    for kind in ("_backward_hooks", "_post_accumulate_grad_hooks"):
+        if (hooks := getattr(parameter, kind)) is not None:
+            setattr(parameter, kind, hooks)

@@ -113,7 +113,7 @@ def pack(
 
 
 def check_name(out: str) -> None:
-    if extension(out) != ".rec":
+    if extension(_files.absolute(out)) != ".rec":
         raise ValueError(f"{out}: the output's name must end in .rec")
 
 

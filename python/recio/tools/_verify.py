@@ -42,7 +42,7 @@ def verify(path: StrPath, *, decode: bool = False, progress: bool = True) -> Ver
         done = _core.verify_file(path, decode, advance)
     problems = [Problem(*problem) for problem in done["problems"]]
     kinds = {problem.kind for problem in problems}
-    notes = [] if os.path.getsize(path) else ["the file is empty, as after a failed download"]
+    notes = [] if _files.size(path) else ["the file is empty, as after a failed download"]
     if done["is_array_store"]:
         problems = problems or _problems_in_arrays(path)
     else:

@@ -35,9 +35,12 @@ pub fn side_files(rec: PathBuf) -> [std::ffi::OsString; SIDE_FILES.len()] {
     SIDE_FILES.map(|extension| beside(&rec, extension).into())
 }
 
+/// Raises for a URL with a secret, before any message can repeat it.
 #[pyfunction]
-pub fn is_url(path: PathBuf) -> bool {
-    remote::is_url(&path)
+pub fn is_url(path: PathBuf) -> PyResult<bool> {
+    remote::refuse_secrets(&path)
+        .or_raise()
+        .map(|()| remote::is_url(&path))
 }
 
 #[pyfunction]

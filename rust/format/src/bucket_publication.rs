@@ -28,7 +28,7 @@ impl Staged {
     pub fn add(&self, target: &Path) -> Result<Sink> {
         // A mistake in the name or the credentials shows now, and not after hours of writing.
         if self.lock().is_empty() {
-            optional(request(target, |store, url| store.head(url)))?;
+            request(target, |store, url| store.check_writable(url))?;
         }
         let folder = std::env::temp_dir();
         let file = tempfile::tempfile().on(&folder)?;

@@ -42,6 +42,8 @@ pub fn is_url(path: &Path) -> bool {
 pub struct Version {
     pub len: u64,
     pub tag: Option<String>,
+    /// In seconds, for servers that give no tag.
+    pub modified: i64,
 }
 
 /// An object that changed while it was read gives an error of this kind.
@@ -56,6 +58,8 @@ pub trait ObjectStore: Sync {
         version: &Version,
         ranges: &[Range<u64>],
     ) -> io::Result<Vec<Bytes>>;
+    /// Fails unless an object can be written here, and changes nothing.
+    fn check_writable(&self, url: Url<'_>) -> io::Result<()>;
     /// Sends all of `file`. The object appears, whole, when the result is called.
     fn upload(&self, url: Url<'_>, file: &File) -> io::Result<Upload>;
     fn remove(&self, url: Url<'_>) -> io::Result<()>;
@@ -72,6 +76,19 @@ pub fn install(store: &'static dyn ObjectStore) {
     let _ = STORE.set(store);
 }
 
+/// Names reach messages and pickles, so they must hold no secret.
+pub fn refuse_secrets(path: &Path) -> Result<()> {
+    match Url::parse(path) {
+        Some(url) if url.authority.contains(['@', '?']) || url.key.contains('?') => {
+            Err(Error::invalid(
+                Path::new(&format!("{}://...", url.scheme)),
+                "a URL cannot hold a password, a token or a query. Give credentials in the environment",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Runs a request, and names the object in its error.
 pub fn request<T>(
     path: &Path,
@@ -80,15 +97,7 @@ pub fn request<T>(
     let (Some(store), Some(url)) = (STORE.get(), Url::parse(path)) else {
         return Err(Error::invalid(path, "no object store takes this name"));
     };
-    // Names reach messages and pickles, so they must hold no secret.
-    if url.authority.contains(['@', '?']) || url.key.contains('?') {
-        let cause =
-            "a URL cannot hold a password, a token or a query. Give credentials in the environment";
-        return Err(Error::invalid(
-            Path::new(&format!("{}://...", url.scheme)),
-            cause,
-        ));
-    }
+    refuse_secrets(path)?;
     run(*store, url).map_err(|error| match error.kind() {
         CHANGED => {
             let cause = "the object was replaced or removed while it was open. Open it again";

@@ -35,6 +35,7 @@ pub struct Writer {
 
 impl Writer {
     pub fn create(path: &Path, options: WriteOptions) -> Result<Self> {
+        crate::remote::refuse_secrets(path)?;
         if options.append && crate::remote::is_url(path) {
             return Err(Error::invalid(
                 path,

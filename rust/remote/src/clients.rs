@@ -71,6 +71,16 @@ pub(crate) fn settings() -> impl Iterator<Item = (String, String)> {
         .filter(move |(name, _)| is_read(name))
 }
 
+pub(crate) fn object(url: Url<'_>) -> io::Result<(Arc<dyn ObjectStore>, Path)> {
+    if url.key.is_empty() || url.key.ends_with('/') {
+        return Err(io::Error::new(
+            io::ErrorKind::IsADirectory,
+            "this names a bucket or a folder, not an object",
+        ));
+    }
+    client(url)
+}
+
 pub(crate) fn client(url: Url<'_>) -> io::Result<(Arc<dyn ObjectStore>, Path)> {
     let root = format!("{}://{}", url.scheme, url.authority);
     let is_web = url.scheme.starts_with("http");

@@ -13,7 +13,7 @@ use object_store::{GetOptions, MultipartUpload, ObjectStoreExt};
 use recio_format::remote::{CHANGED, ObjectStore, Upload, Url, Version};
 
 pub use clients::on_waiting;
-use clients::{client, wait_for};
+use clients::{client, object, wait_for};
 use errors::to_io;
 
 const REQUESTS_IN_FLIGHT: usize = 64;
@@ -26,13 +26,12 @@ pub struct Stores;
 
 impl ObjectStore for Stores {
     fn head(&self, url: Url<'_>) -> io::Result<Version> {
-        let (store, key) = client(url)?;
-        let object = wait_for(async { store.head(&key).await.map_err(to_io) })?;
-        // A weak tag never matches in a request for a range.
-        let tag = object.e_tag.filter(|tag| !tag.starts_with("W/"));
+        let (store, key) = object(url)?;
+        let found = wait_for(async { store.head(&key).await.map_err(to_io) })?;
         Ok(Version {
-            len: object.size,
-            tag,
+            len: found.size,
+            modified: found.last_modified.timestamp(),
+            tag: found.e_tag,
         })
     }
 
@@ -42,7 +41,7 @@ impl ObjectStore for Stores {
         version: &Version,
         ranges: &[Range<u64>],
     ) -> io::Result<Vec<Bytes>> {
-        let (store, key) = client(url)?;
+        let (store, key) = object(url)?;
         let read = |(number, range): (usize, &Range<u64>)| {
             let (store, key, version) = (store.clone(), key.clone(), version.clone());
             let (options, len) = (
@@ -50,17 +49,19 @@ impl ObjectStore for Stores {
                 range.end - range.start,
             );
             async move {
-                let answer = store
-                    .get_opts(&key, options.with_if_match(version.tag.clone()))
-                    .await;
+                // A weak tag never matches in a request for a range.
+                let strong = version.tag.clone().filter(|tag| !tag.starts_with("W/"));
+                let answer = store.get_opts(&key, options.with_if_match(strong)).await;
                 let answer = answer.map_err(|error| match to_io(error) {
                     gone if gone.kind() == io::ErrorKind::NotFound => CHANGED.into(),
                     other => other,
                 })?;
                 // Some servers ignore the condition.
-                let is_other =
-                    |tag: &String| answer.meta.e_tag.as_ref().is_some_and(|now| now != tag);
-                if answer.meta.size != version.len || version.tag.as_ref().is_some_and(is_other) {
+                let is_other = match (&version.tag, &answer.meta.e_tag) {
+                    (Some(then), Some(now)) => then != now,
+                    _ => version.modified != answer.meta.last_modified.timestamp(),
+                };
+                if is_other || answer.meta.size != version.len {
                     return Err(CHANGED.into());
                 }
                 match answer.bytes().await.map_err(to_io)? {
@@ -78,8 +79,20 @@ impl ObjectStore for Stores {
         Ok(answers.into_iter().map(|(_, bytes)| bytes).collect())
     }
 
+    fn check_writable(&self, url: Url<'_>) -> io::Result<()> {
+        if url.scheme.starts_with("http") {
+            return Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                "a web server can only be read",
+            ));
+        }
+        let (store, key) = object(url)?;
+        let started = wait_for(async { store.put_multipart(&key).await.map_err(to_io) });
+        started.map(|upload| drop(Unfinished(upload, true)))
+    }
+
     fn upload(&self, url: Url<'_>, mut file: &File) -> io::Result<Upload> {
-        let (store, key) = client(url)?;
+        let (store, key) = object(url)?;
         let len = file.metadata()?.len();
         let part_len = len.div_ceil(MAX_PARTS).max(SMALLEST_PART);
         file.rewind()?;
@@ -87,10 +100,11 @@ impl ObjectStore for Stores {
             let mut part = Vec::with_capacity(part_len.min(len) as usize);
             file.take(part_len).read_to_end(&mut part).map(|_| part)
         };
-        if len <= part_len {
-            let whole = next_part()?.into();
+        // Even a small file goes as a part, so that it is sent before anything is replaced.
+        if len == 0 {
+            let empty = object_store::PutPayload::new();
             return Ok(Box::new(move || {
-                wait_for(async { store.put(&key, whole).await.map(drop).map_err(to_io) })
+                wait_for(async { store.put(&key, empty).await.map(drop).map_err(to_io) })
             }));
         }
         let started = wait_for(async { store.put_multipart(&key).await.map_err(to_io) })?;
@@ -109,7 +123,7 @@ impl ObjectStore for Stores {
     }
 
     fn remove(&self, url: Url<'_>) -> io::Result<()> {
-        let (store, key) = client(url)?;
+        let (store, key) = object(url)?;
         wait_for(async { store.delete(&key).await.map_err(to_io) })
     }
 

@@ -24,8 +24,8 @@ def suffix_of(path: StrPath) -> str:
 
 
 def store_for(path: StrPath) -> type[Store]:
+    if _files.is_url(path) and suffix_of(path) != ".rec":
+        _files.require_local(path)
     if suffix_of(path) not in SUFFIXES:
         raise ValueError(f"{os.fspath(path)}: the suffix must be one of {', '.join(SUFFIXES)}")
-    if suffix_of(path) != ".rec":
-        _files.require_local(path)
     return SUFFIXES[suffix_of(path)]
