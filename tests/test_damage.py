@@ -143,6 +143,13 @@ def test_a_file_that_shrinks_under_a_reader(rec, checksums, lost):
             read()
 
 
+def test_a_short_record_in_a_file_that_shrinks(rec):
+    reader = recio.Reader(write(rec, [b"x" * 100], checksums=False))
+    os.truncate(rec, 50)
+    with pytest.raises(recio.CorruptionError, match="while it was open"):
+        reader[0]
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_file_that_shrinks_under_a_dataloader(rec, method):
     import torch

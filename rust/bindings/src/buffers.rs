@@ -100,9 +100,16 @@ pub fn copy_from_set<'py>(
     set: &RecordSet,
     position: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
+    let (file, position) = set.locate(position);
+    if let Some(payload) = file.short_payload(position) {
+        let bytes = PyBytes::new(py, payload);
+        if file.storage().is_intact() {
+            return Ok(bytes.into_any());
+        }
+    }
     copy_record(
         py,
-        detach_if(py, set.is_remote(), || set.record(position)).or_raise()?,
+        detach_if(py, file.is_remote(), || file.record(position)).or_raise()?,
     )
 }
 

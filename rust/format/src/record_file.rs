@@ -277,7 +277,29 @@ impl RecordFile {
         self.fetched_record(position, None)
     }
 
-    /// The same, with what `fetch` gave for it.
+    /// The checked payload of a short, mapped, unsplit record, at two thirds of a [`Record`]'s cost.
+    ///
+    /// For `None`, use [`RecordFile::record`], which also names any fault. Check the storage after.
+    #[inline(always)]
+    pub fn short_payload(&self, position: usize) -> Option<&[u8]> {
+        const SHORT: usize = 1 << 10;
+        let offset = self.index.offsets[position];
+        let payload = Frames::parse(self.prefetched(position))
+            .ok()?
+            .contiguous()?;
+        let is_sound = || {
+            let entry = self.entry(Place {
+                offset,
+                position,
+                is_listed: true,
+            });
+            entry.is_ok_and(|entry| entry.checksum == crate::checksum(payload))
+        };
+        (payload.len() <= SHORT && offset.is_multiple_of(4) && (self.recx.is_none() || is_sound()))
+            .then_some(payload)
+    }
+
+    /// [`RecordFile::record`], with what `fetch` gave for it.
     #[inline]
     pub fn fetched_record(&self, position: usize, fetched: Fetched) -> Result<Record<'_>> {
         let place = Place {
