@@ -100,7 +100,8 @@ def mxnet_style(path, records, recordio):
 
         def scan():
             reader.seek(0)
-            return last_of(iter(reader.read, None))
+            # Short of the end, after which MXNet's `read_idx` would return None.
+            return last_of(itertools.islice(iter(reader.read, None), len(records)))
 
         return scan, by_call(reader.read_idx), lambda batch: [reader.read_idx(n) for n in batch]
 
