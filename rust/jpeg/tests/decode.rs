@@ -472,6 +472,7 @@ fn codes_too_long_for_the_tables_starve_no_lane() {
         table(0x10),
         segment(SOS, &[1, 1, 0, 0, 63, 0]),
         vec![0; 64 * 4],
+        vec![0xFF, 0xD9],
     ]
     .concat();
     let points = entry_points(&bytes).unwrap();
