@@ -100,38 +100,26 @@ pub(crate) fn client(url: Url<'_>) -> io::Result<(Arc<dyn ObjectStore>, Path)> {
     if let Some(store) = stores.get(&name) {
         return Ok((Arc::clone(store), key));
     }
-    let store: Arc<dyn ObjectStore> = match url.scheme {
-        "s3" => Arc::new(
-            AmazonS3Builder::from_env()
-                .with_url(root)
-                .build()
-                .map_err(to_io)?,
-        ),
+    let store = connect(url.scheme, root).map_err(to_io)?;
+    stores.insert(name, Arc::clone(&store));
+    Ok((store, key))
+}
+
+fn connect(scheme: &str, root: String) -> object_store::Result<Arc<dyn ObjectStore>> {
+    Ok(match scheme {
+        "s3" => Arc::new(AmazonS3Builder::from_env().with_url(root).build()?),
         "gs" => Arc::new(
             GoogleCloudStorageBuilder::from_env()
                 .with_url(root)
-                .build()
-                .map_err(to_io)?,
+                .build()?,
         ),
-        "az" => Arc::new(
-            MicrosoftAzureBuilder::from_env()
-                .with_url(root)
-                .build()
-                .map_err(to_io)?,
-        ),
-        scheme => {
+        "az" => Arc::new(MicrosoftAzureBuilder::from_env().with_url(root).build()?),
+        _ => {
             let options = ClientOptions::new().with_allow_http(scheme == "http");
-            Arc::new(
-                HttpBuilder::new()
-                    .with_url(root)
-                    .with_client_options(options)
-                    .build()
-                    .map_err(to_io)?,
-            )
+            let builder = HttpBuilder::new().with_client_options(options);
+            Arc::new(builder.with_url(root).build()?)
         }
-    };
-    stores.insert(name, Arc::clone(&store));
-    Ok((store, key))
+    })
 }
 
 static ON_WAITING: OnceLock<fn() -> io::Result<()>> = OnceLock::new();
@@ -151,4 +139,9 @@ pub(crate) fn wait_for<T>(request: impl Future<Output = io::Result<T>>) -> io::R
             }
         }
     })
+}
+
+/// Waits for one call of a store.
+pub(crate) fn ask<T>(call: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
+    wait_for(async { call.await.map_err(to_io) })
 }
