@@ -1,4 +1,6 @@
+import contextlib
 import itertools
+import math
 import multiprocessing
 import os
 import pickle
@@ -110,24 +112,44 @@ def test_a_failed_upload_leaves_the_old_dataset(proxy, url):
     assert list(recio.Reader(url)) == RECORDS
 
 
-@pytest.mark.parametrize("stop", range(13))
-def test_a_stop_while_publishing_never_mixes_old_and_new(proxy, url, stop):
-    write(url, [b"old0", b"old1"], [0, 1])
-    changes = itertools.count()
-    proxy.fault = lambda head: (
-        answer("403 Forbidden")
-        if not head.startswith(("GET", "HEAD")) and next(changes) >= stop
-        else None
-    )
-    with pytest.raises(PermissionError):
-        write(url, [b"new1", b"new0"], [1, 0])
-    reader = recio.Reader(url)
-    assert stop > 8 or reader.by_key(1) == b"old1"
-    assert list(reader) in ([b"old0", b"old1"], [b"new1", b"new0"])
-    try:
-        assert reader.by_key(1) in (b"old1", b"new1")
-    except ValueError as error:
-        assert "recio index" in str(error)
+@pytest.mark.parametrize("checksums", [True, False])
+@pytest.mark.parametrize("old", [None, [b"old0", b"old1"], [b"new1", b"new0"]])
+def test_a_stop_at_any_request_leaves_the_old_or_the_new(proxy, url, old, checksums):
+    def contents():
+        try:
+            reader = recio.Reader(url)
+        except FileNotFoundError:
+            return None
+        return dict(zip(reader.keys, reader, strict=True))
+
+    def stop_after(count):
+        changes = itertools.count()
+        proxy.fault = lambda head: (
+            answer("403 Forbidden")
+            if not head.startswith(("GET", "HEAD")) and next(changes) >= count
+            else None
+        )
+
+    new, seen = {1: b"new1", 0: b"new0"}, set()
+    for stop in itertools.count(6):
+        stop_after(math.inf)
+        recio._core.remove_object(url)
+        before = old and write(url, old) and contents()
+        stop_after(stop)
+        with contextlib.suppress(PermissionError):
+            write(url, new.values(), new, checksums=checksums)
+            break
+        stop_after(math.inf)
+        try:
+            assert contents() in (before, new)
+            seen.add("readable")
+        except recio.CorruptionError as error:
+            assert "`recio index` finish" in str(error)
+            assert "interrupted" in recio.tools.index(url, checksums=checksums).notes[0]
+            assert contents() == new
+            seen.add("recovered")
+    assert (contents(), stored(url)) == (new, ["a b.idx", "a b.rec", *["a b.recx"] * checksums])
+    assert seen == ({"readable", "recovered"} if old else {"readable"})
 
 
 def test_an_object_that_changes_under_a_reader(url):

@@ -195,8 +195,9 @@ def test_a_killed_writer_leaves_an_index_of_what_it_wrote(rec):
     code = """
 import os, sys, recio.mxnet as mx
 out = mx.recordio.MXIndexedRecordIO(sys.argv[1], sys.argv[2], "w")
-for key in range(2000): out.write_idx(key, bytes(1000))
+for key in range(5, 2000): out.write_idx(key, bytes(1000))
 os._exit(0)
 """
     python(code, rec.with_suffix(".idx"), rec)
-    assert list(recio.Reader(rec)) == [bytes(1000)] * (rec.stat().st_size // 1008) != []
+    saved = recio.tools.repair(rec, rec.with_stem("saved")).path
+    assert recio.Reader(saved).keys == range(5, 5 + rec.stat().st_size // 1008) != range(0)

@@ -225,3 +225,14 @@ def test_a_garbled_length_does_not_cost_the_record_before(rec, out):
     rec.write_bytes(data[:16] + data[20:])
     repair(rec, out)
     assert list(recio.Reader(out)) == [b"zero", b"last"]
+
+
+@pytest.mark.parametrize(
+    ("before", "sides"), [(b"AAAA" + MAGIC + b"odd", ["idx"]), (b"AAAA" + MAGIC + b"even", [])]
+)
+def test_a_cut_up_to_a_later_part_does_not_cost_the_record_before(rec, out, before, sides):
+    records = [before, b"BBBB" + MAGIC + b"bbbb", b"last"]
+    data = without(write(rec, records, checksums=False), *sides).read_bytes()
+    rec.write_bytes(data[:24] + data[36:])
+    repair(rec, out)
+    assert list(recio.Reader(out)) == [before, b"last"]

@@ -72,4 +72,6 @@ def _fits(names: list[str], parts: list[str]) -> bool:
         return not names and set(parts) <= {"**"}
     if parts[0] == "**":
         return _fits(names, parts[1:]) or _fits(names[1:], parts)
+    if names[0].startswith(".") and not parts[0].startswith("."):
+        return False
     return fnmatch.fnmatchcase(names[0], parts[0]) and _fits(names[1:], parts[1:])

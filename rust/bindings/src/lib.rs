@@ -40,7 +40,7 @@ mod _core {
         source::{Source, repeated_key},
         stream::{Parser, Scan},
         tools::{index_file, repair_file, verify_file},
-        writer::{Sealed, Writer},
+        writer::{Sealed, Writer, publish},
     };
 
     #[pymodule_export]

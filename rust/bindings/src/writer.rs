@@ -244,6 +244,21 @@ impl Drop for Writer {
 #[pyclass(module = "recio._core")]
 pub struct Sealed(Option<recio_format::Sealed>);
 
+/// Publishes the datasets as one job, which also removes the `outdated` files.
+#[pyfunction]
+pub fn publish(
+    py: Python<'_>,
+    mut datasets: Vec<PyRefMut<'_, Sealed>>,
+    outdated: Vec<PathBuf>,
+) -> PyResult<()> {
+    let datasets = datasets
+        .iter_mut()
+        .filter_map(|sealed| sealed.0.take())
+        .collect();
+    py.detach(|| recio_format::Sealed::publish_together(datasets, &outdated))
+        .or_raise()
+}
+
 #[pymethods]
 impl Sealed {
     fn publish(&mut self, py: Python<'_>) -> PyResult<()> {

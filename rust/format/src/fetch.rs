@@ -104,6 +104,31 @@ impl RecordFile {
         Ok(bytes)
     }
 
+    /// Waits for the start of the record, and requests what lies past the first `requested` bytes.
+    #[inline]
+    fn touch(&self, position: usize, requested: Option<u64>) {
+        let offset = self.index.offsets[position];
+        let frames = std::hint::black_box(Frames::parse(self.rec.bytes_from(offset)));
+        if let (Ok(frames), Some(requested)) = (frames, requested)
+            && frames.stored().len() as u64 > requested
+        {
+            self.rec.request(vec![
+                offset + requested
+                    ..offset + frames.stored().len() as u64;
+                1
+            ]);
+        }
+    }
+
+    fn request_attachments(&self, positions: impl Iterator<Item = usize>) {
+        if let (Some((side, _)), Some(recx), false) = (&self.recx, self.recx(), self.is_remote()) {
+            let entries = positions.filter_map(|position| {
+                recx.find(self.offsets()[position], self.in_whole_index(position))
+            });
+            side.request(entries.map(|entry| recx.attachment_range(entry)).collect());
+        }
+    }
+
     /// The records at `positions`, fetched together.
     pub fn records(&self, positions: impl Iterator<Item = usize>) -> Result<Vec<Record<'_>>> {
         records(&Vec::from_iter(positions.map(|position| (self, position))))

@@ -5,7 +5,8 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use crate::error::{IoContext, Result, optional};
-use crate::remote::is_url;
+use crate::os;
+use crate::remote::{Url, is_url, request};
 use crate::storage::Object;
 
 pub const IDX: &str = "idx";
@@ -23,12 +24,14 @@ pub fn beside(rec: &Path, extension: &str) -> PathBuf {
     side_name(rec, extension)
 }
 
+pub(crate) fn is_rec(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|e| e.eq_ignore_ascii_case("rec"))
+}
+
 /// `a.idx` for `a.rec`. Any other name stays whole, so `part.0` and `part.1` share no side file.
 fn side_name(rec: &Path, extension: &str) -> PathBuf {
-    if rec
-        .extension()
-        .is_some_and(|e| e.eq_ignore_ascii_case("rec"))
-    {
+    if is_rec(rec) {
         return rec.with_extension(extension);
     }
     let mut name = OsString::from(rec);
@@ -48,6 +51,15 @@ pub fn exists(path: &Path) -> Result<bool> {
     Ok(size(path)?.is_some())
 }
 
+/// Removes a file or an object, if there is one.
+pub fn remove(path: &Path) -> Result<()> {
+    let removed = match is_url(path) {
+        true => request(path, |store, url| store.remove(url)),
+        false => os::remove_file(path).on(path),
+    };
+    optional(removed).map(drop)
+}
+
 /// Where writing to `path` would put the data, so that a symbolic link stays one.
 pub fn follow_links(path: &Path) -> PathBuf {
     const MAX_LINKS: usize = 40;
@@ -65,13 +77,22 @@ pub fn follow_links(path: &Path) -> PathBuf {
 /// Replacing a file needs no right to write to it, so this asks for that right.
 pub(crate) fn require_writable(path: &Path) -> Result<()> {
     if path.is_file() {
-        fs::File::options().write(true).open(path).on(path)?;
+        os::open_to_replace(path).on(path)?;
     }
     Ok(())
 }
 
 /// `.a.rec.STATE`, in the folder that really holds `a.rec`.
 pub(crate) fn hidden(path: &Path, state: &str) -> PathBuf {
+    if let Some(Url {
+        scheme,
+        authority,
+        key,
+    }) = Url::parse(path)
+    {
+        let (folder, name) = key.split_at(key.rfind('/').map_or(0, |slash| slash + 1));
+        return format!("{scheme}://{authority}/{folder}.{name}.{state}").into();
+    }
     let real = follow_links(path);
     let mut name = OsString::from(".");
     name.push(real.file_name().unwrap_or_default());
@@ -84,5 +105,5 @@ pub(crate) fn identity(file: &Metadata) -> impl PartialEq + use<> {
     #[cfg(unix)]
     return std::os::unix::fs::MetadataExt::ino(file);
     #[cfg(not(unix))]
-    return file.modified().ok();
+    return (file.modified().ok(), file.len());
 }

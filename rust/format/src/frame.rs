@@ -49,11 +49,6 @@ pub fn may_start_record(bytes: &[u8]) -> bool {
     }
 }
 
-/// Whether `bytes` start with a frame that fits in them, and that is not a record's first.
-pub fn starts_later_part(bytes: &[u8]) -> bool {
-    matches!(parse_header(bytes), Some((MIDDLE | LAST, len)) if HEADER_LEN + len <= bytes.len())
-}
-
 /// If a split record's last part seems to have lost its flag, where that part ends.
 pub fn end_of_unflagged_part(bytes: &[u8]) -> Option<usize> {
     let mut walk = Walk::default();
@@ -274,6 +269,18 @@ impl<'a> Frames<'a> {
             joining: Joining::Concatenated,
             ..self
         }
+    }
+
+    /// Whether the `next` bytes could be more parts of this record, whose last flag is then wrong.
+    pub fn may_go_on_in(&self, next: &[u8]) -> bool {
+        let fits = |len| HEADER_LEN + len <= next.len();
+        matches!(parse_header(next), Some((MIDDLE | LAST, len)) if fits(len))
+            && self.parts().all(|(_, padding)| padding.is_empty())
+    }
+
+    /// Whether a magic word stands where MXNet would have split the record.
+    pub fn spans_magic_word(&self) -> bool {
+        self.parts().any(|(part, _)| find_magic(part).is_some())
     }
 
     pub fn is_padded_with_zeros(&self) -> bool {

@@ -100,6 +100,11 @@ impl Keys {
         self.len() == 0
     }
 
+    /// Whether each key is one more than the last, so that none is repeated.
+    pub(crate) fn count_up(&self) -> bool {
+        matches!(&self.column, Column::Runs(runs) if runs.len() <= 1)
+    }
+
     pub fn all_ints(&self) -> bool {
         !matches!(self.column, Column::Texts { .. })
     }

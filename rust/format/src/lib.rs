@@ -1,7 +1,7 @@
 //! MXNet's RecordIO format: byte layouts as pure functions, and the readers and writers over them.
 
 pub mod arrays;
-mod bucket_publication;
+mod directory;
 mod error;
 pub mod excerpt;
 pub mod fetch;
@@ -14,6 +14,8 @@ pub mod idx;
 pub mod image_set;
 mod keys;
 mod mistaken;
+mod opening;
+mod os;
 mod parts;
 mod plain_writer;
 pub mod publish;
@@ -32,9 +34,10 @@ mod writer;
 pub use error::{Corruption, Error, IoContext, Result};
 pub use fork::Process;
 pub use keys::{Key, Keys};
+pub use opening::IndexSource;
 pub use plain_writer::PlainWriter;
 pub use record::Record;
-pub use record_file::{IndexSource, RecordFile};
+pub use record_file::RecordFile;
 pub use record_set::RecordSet;
 pub use stream::Stream;
 pub use writer::{Sealed, WriteOptions, Writer};

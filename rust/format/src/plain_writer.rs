@@ -3,12 +3,15 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use crate::bucket_publication::Staged;
-use crate::error::{Error, IoContext, Result, optional};
-use crate::files::{CLASSES, RECX, beside, follow_links, require_writable};
+use crate::error::{Error, IoContext, Result};
+use crate::files::{self, CLASSES, RECX, beside, follow_links, require_writable};
 use crate::idx::{self, Index};
 use crate::keys::Key;
-use crate::publish::Publication;
+use crate::publish::{
+    Publication,
+    bucket::Staged,
+    unfinished::{self, Streaming},
+};
 use crate::remote::is_url;
 use crate::sink::Sink;
 
@@ -20,19 +23,31 @@ pub struct PlainWriter {
     line: Vec<u8>,
     /// Those of the files that go to an object store at the end.
     uploads: Staged,
+    mark: Option<Streaming>,
 }
 
 impl PlainWriter {
     pub fn create(path: &Path, idx_path: Option<&Path>) -> Result<Self> {
         // Refuses while a `Writer` is at work here, and finishes what a stopped one left.
-        let _turn = (!is_special(path))
-            .then(|| Publication::begin(path, false))
+        let turn = (!is_special(path))
+            .then(|| Publication::begin_beside_stream(path, false))
             .transpose()?;
         if idx_path.is_some_and(|idx| follow_links(idx) == follow_links(path)) {
             return Err(Error::invalid(path, "the index needs a path of its own"));
         }
         require_writable(path)?;
-        // The index first: a mistake in its path must not cost the old records.
+        // A mistake in the index's path must not cost the old records, nor mark them.
+        if let Some(idx) = idx_path.filter(|idx| !is_url(idx) && !is_special(idx)) {
+            File::options()
+                .append(true)
+                .create(true)
+                .open(idx)
+                .on(idx)?;
+        } else if let Some(folder) = idx_path.filter(|idx| idx.is_dir()) {
+            return Err(Error::io(folder, std::io::ErrorKind::IsADirectory.into()));
+        }
+        let is_streamed = turn.is_some() && !is_url(path);
+        let mark = is_streamed.then(|| Streaming::begin(path)).transpose()?;
         let uploads = Staged::default();
         let open = |path| {
             if is_url(path) {
@@ -47,7 +62,7 @@ impl PlainWriter {
             if is_url(path) {
                 uploads.remove(&outdated);
             } else {
-                optional(fs::remove_file(follow_links(&outdated)).on(&outdated))?;
+                files::remove(&follow_links(&outdated))?;
             }
         }
         Ok(Self {
@@ -57,6 +72,7 @@ impl PlainWriter {
             index: Index::default(),
             line: Vec::new(),
             uploads,
+            mark,
         })
     }
 
@@ -110,7 +126,11 @@ impl PlainWriter {
     pub fn finish(&mut self) -> Result<()> {
         self.rec.flush()?;
         self.idx.as_mut().map_or(Ok(()), Sink::flush)?;
-        self.uploads.publish(&self.path)
+        self.uploads.publish(&self.path)?;
+        match self.mark.take() {
+            Some(mark) => mark.finish(),
+            None => unfinished::clear(&self.path),
+        }
     }
 
     pub fn into_index(self) -> Index {
@@ -127,8 +147,7 @@ fn is_special(path: &Path) -> bool {
 fn fresh_file(path: &Path) -> Result<Sink> {
     let old = path.metadata().ok().filter(fs::Metadata::is_file);
     if old.is_some() {
-        require_writable(path)?;
-        fs::remove_file(follow_links(path)).on(path)?;
+        files::remove(&follow_links(path))?;
     }
     let file = File::create(path).on(path)?;
     if let Some(old) = old {

@@ -4,170 +4,34 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{Corruption, Error, Result, optional};
+use crate::error::{Corruption, Error, Result};
 use crate::excerpt::Excerpt;
 use crate::fetch::{Fetched, Memory};
-use crate::files::{IDX, RECX, beside};
 use crate::frame::{Fault, Frames, Shape};
-use crate::idx::{self, Index};
+use crate::idx::Index;
 use crate::keys::{Key, Keys};
 use crate::parts::Parts;
 use crate::record::{Place, Record};
-use crate::recx::{self, Entry, Layout, Recx};
+use crate::recx::{Entry, Layout, Recx};
 use crate::storage::{self, Chunk, Storage};
-use crate::{mistaken, publish};
 
 const CHECK_IT: &str = "`recio verify` shows what is damaged, and `recio repair` saves the rest";
 pub(crate) const TWO_CAUSES: &str = "Either the data is damaged, or another tool rewrote the .rec and left \
                           the old .recx. Run `recio verify`";
 
-/// Where the list of records comes from.
-#[derive(Clone, Copy)]
-pub enum IndexSource<'a> {
-    /// The `.idx` beside the file, else the `.recx`, else a scan.
-    Beside,
-    File(&'a Path),
-    /// The same, but a key such as `3.0` stays text.
-    VerbatimFile(&'a Path),
-    /// No list: records are read by offset.
-    Nothing,
-}
-
 pub struct RecordFile {
-    rec: Storage,
+    pub(crate) rec: Storage,
     pub(crate) recx: Option<(Storage, Layout)>,
-    index: Arc<Index>,
-    parts: Parts,
+    pub(crate) index: Arc<Index>,
+    pub(crate) parts: Parts,
     pub(crate) memory: Memory,
     /// Set if `index` holds only some lines of the file's index.
     pub(crate) excerpt: Option<Excerpt>,
 }
 
 impl RecordFile {
-    /// With `checksums` false, any `.recx` is ignored.
-    pub fn open(path: &Path, source: IndexSource<'_>, checksums: bool) -> Result<Self> {
-        Self::open_in(Storage::open_lazily, path, source, checksums)
-    }
-
-    pub(crate) fn open_in(
-        storage: fn(&Path) -> Result<Storage>,
-        path: &Path,
-        source: IndexSource<'_>,
-        checksums: bool,
-    ) -> Result<Self> {
-        let file = publish::open_consistently(path, || {
-            let rec = storage(path)?;
-            mistaken::refuse(path, &rec.read([0..512; 1])?[0])?;
-            let recx = checksums.then(|| optional(storage(&beside(path, RECX))));
-            let mut file = Self {
-                rec,
-                parts: Parts::default(),
-                memory: Memory::new(),
-                recx: recx.transpose()?.flatten().map(open_recx).transpose()?,
-                index: Arc::default(),
-                excerpt: None,
-            };
-            file.index = Arc::new(file.load_index(source)?);
-            Ok(file)
-        });
-        storage::distrust_signal_handler();
-        file
-    }
-
-    /// Opens the file with lines that another process has read, so without parsing or scanning.
-    pub fn open_excerpt(
-        path: &Path,
-        lines: Index,
-        excerpt: Excerpt,
-        checksums: bool,
-    ) -> Result<Self> {
-        let mut file = Self::open(path, IndexSource::Nothing, checksums)?;
-        (file.index, file.excerpt) = (Arc::new(lines), Some(excerpt));
-        Ok(file)
-    }
-
-    fn in_whole_index(&self, position: usize) -> usize {
+    pub(crate) fn in_whole_index(&self, position: usize) -> usize {
         position.saturating_add(self.excerpt.as_ref().map_or(0, |excerpt| excerpt.first))
-    }
-
-    pub(crate) fn load_index(&self, source: IndexSource<'_>) -> Result<Index> {
-        let text = match source {
-            IndexSource::Nothing => return Ok(Index::default()),
-            IndexSource::File(path) | IndexSource::VerbatimFile(path) => Storage::open(path)?,
-            IndexSource::Beside => match optional(Storage::open(&beside(self.path(), IDX)))? {
-                Some(text) => text,
-                None => return self.find_records(),
-            },
-        };
-        let parsed = idx::parse(text.bytes_from(0)).and_then(|index| {
-            if index.offsets.is_empty()
-                && !self.rec.is_empty()
-                && matches!(source, IndexSource::Beside)
-            {
-                return Err("line 1 is missing, so it lists none of the records".into());
-            }
-            // A `.recx` would catch the wrong record by its key.
-            if self.recx.is_none() && idx::may_be_cut(text.bytes_from(0), &index, &self.rec) {
-                return Err(
-                    "its last line has no line end, so the offset there may be cut short".into(),
-                );
-            }
-            Ok(index)
-        });
-        text.check()?;
-        if let Ok(index) = &parsed {
-            mistaken::refuse_index(text.path(), text.bytes_from(0), index)?;
-        }
-        let mut index = parsed.map_err(|cause| {
-            let cause =
-                format!("{cause}. Mend the line, or rebuild the file with `recio index --force`");
-            Corruption::new(text.path(), cause)
-        })?;
-        let is_recorded_so = |offset| {
-            let entry = self.recx().and_then(|recx| recx.find(offset, 0));
-            entry.is_some_and(|entry| entry.key == Some(index.keys.get(0)))
-        };
-        if !matches!(source, IndexSource::VerbatimFile(_))
-            && !index.offsets.first().copied().is_some_and(is_recorded_so)
-        {
-            idx::restore_integers(&mut index.keys);
-        }
-        Ok(index)
-    }
-
-    fn find_records(&self) -> Result<Index> {
-        if let Some((side, layout)) = &self.recx {
-            if self.rec.len() > layout.rec_len {
-                return Err(self.wrong_length(layout));
-            }
-            let index = layout.over(side.bytes_from(0)).to_index();
-            side.check()?;
-            return index.ok_or_else(|| damaged_recx(side.path(), "its table is damaged"));
-        }
-        let (mut index, mut offset) = (Index::default(), 0);
-        while let Some(record) = self.next_record(offset, index.offsets.len())? {
-            index.offsets.push(offset);
-            offset = record.end();
-        }
-        Ok(index)
-    }
-
-    /// Lists the records that come before the first damage, and ignores the side files.
-    pub fn open_whole_start(path: &Path) -> Result<Self> {
-        let mut file = Self::open(path, IndexSource::Nothing, false)?;
-        let records = file.in_file_order().map_while(Result::ok);
-        let offsets = records.map(|(record, _)| record.offset()).collect();
-        file.index = Arc::new(Index {
-            offsets,
-            keys: Keys::default(),
-        });
-        Ok(file)
-    }
-
-    /// Has split records read as SageMaker's writers mean them, even if the file does not show it.
-    pub fn concatenate_parts(mut self, concatenate: bool) -> Self {
-        self.parts = Parts::new(concatenate);
-        self
     }
 
     pub fn path(&self) -> &Path {
@@ -221,31 +85,6 @@ impl RecordFile {
     #[inline]
     pub fn prefetch(&self, position: usize) {
         self.prefetched(position);
-    }
-
-    /// Waits for the start of the record, and requests what lies past the first `requested` bytes.
-    #[inline]
-    pub(crate) fn touch(&self, position: usize, requested: Option<u64>) {
-        let offset = self.index.offsets[position];
-        let frames = std::hint::black_box(Frames::parse(self.rec.bytes_from(offset)));
-        if let (Ok(frames), Some(requested)) = (frames, requested)
-            && frames.stored().len() as u64 > requested
-        {
-            self.rec.request(vec![
-                offset + requested
-                    ..offset + frames.stored().len() as u64;
-                1
-            ]);
-        }
-    }
-
-    pub(crate) fn request_attachments(&self, positions: impl Iterator<Item = usize>) {
-        if let (Some((side, _)), Some(recx), false) = (&self.recx, self.recx(), self.is_remote()) {
-            let entries = positions.filter_map(|position| {
-                recx.find(self.offsets()[position], self.in_whole_index(position))
-            });
-            side.request(entries.map(|entry| recx.attachment_range(entry)).collect());
-        }
     }
 
     pub(crate) fn attachment(&self, place: Place) -> Result<Vec<u8>> {
@@ -483,30 +322,9 @@ impl RecordFile {
         damage.at(place.offset).into()
     }
 
-    fn wrong_length(&self, layout: &Layout) -> Error {
+    pub(crate) fn wrong_length(&self, layout: &Layout) -> Error {
         let (now, then) = (self.rec.len(), layout.rec_len);
         let cause = format!("the file has {now} bytes, and its .recx expects {then}. {TWO_CAUSES}");
         Corruption::new(self.path(), cause).at(now.min(then)).into()
     }
-}
-
-fn open_recx(mut side: Storage) -> Result<(Storage, Layout)> {
-    if let Some(object) = side.object() {
-        // Without the attachments, which are most of it.
-        let [header] = side.read([0..recx::HEADER_LEN as u64; 1])?;
-        let parts = [
-            0..recx::HEADER_LEN as u64,
-            recx::table_start(&header)..u64::MAX,
-        ];
-        side = Storage::map(side.path(), &object.download(&parts)?)?;
-    }
-    let layout = Layout::parse(side.bytes_from(0));
-    side.check()?;
-    let layout = layout.map_err(|cause| damaged_recx(side.path(), cause))?;
-    Ok((side, layout))
-}
-
-pub(crate) fn damaged_recx(side: &Path, cause: impl Display) -> Error {
-    let cause = format!("{cause}. `recio index --accept-changed` rebuilds it from the .rec");
-    Corruption::new(side, cause).into()
 }

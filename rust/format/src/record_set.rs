@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::directory::Directory;
 use crate::error::{Error, Result};
 use crate::fetch;
 use crate::keys::{Key, Keys};
@@ -13,6 +14,7 @@ pub struct RecordSet {
     files: Arc<[Arc<RecordFile>]>,
     /// How many records come before each file.
     starts: Arc<[usize]>,
+    directory: Arc<Directory>,
     first: usize,
     step: isize,
     len: usize,
@@ -31,6 +33,7 @@ impl RecordSet {
             is_remote: files.iter().any(|file| file.is_remote()),
             files: files.into(),
             starts,
+            directory: Arc::default(),
             first: 0,
             step: 1,
             len,
@@ -128,13 +131,11 @@ impl RecordSet {
     /// The position of `key` in each file that has it.
     #[inline]
     pub fn matches(&self, key: Key<'_>) -> impl Iterator<Item = Result<usize>> {
-        self.files
-            .iter()
-            .enumerate()
-            .filter_map(move |(number, file)| {
-                let position = |keys: &Keys| self.position_of(number, keys.find(key)?);
-                file.keys().map(position).transpose()
-            })
+        let numbers = self.directory.files_with(key, &self.files, &self.starts);
+        numbers.filter_map(move |number| {
+            let position = |keys: &Keys| self.position_of(number, keys.find(key)?);
+            self.files[number].keys().map(position).transpose()
+        })
     }
 
     /// The position of `key`. A key in two files is an error, since either record could be meant.

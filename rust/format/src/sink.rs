@@ -136,7 +136,7 @@ impl Sink {
             self.file.write_all(header).on(&self.path)?;
         }
         if self.sync {
-            self.file.sync_all().on(&self.path)?;
+            crate::os::sync(&self.file).on(&self.path)?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Threads that live for one call. A lasting pool would not survive `fork`.
 
+use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 
@@ -43,27 +44,47 @@ pub fn try_for_each<J: Send, E: Send>(
 
 /// Runs `work` on `0..jobs` on all cores, and hands this thread's `take` the results in order.
 ///
-/// Only a few results wait at a time. The first error stops the rest.
+/// Only a few results wait at a time. The first error stops the rest. This thread works whenever it
+/// would wait: woken for each result, it would be put on a core that a worker is using.
 pub fn map_in_order<T: Send, E>(
     jobs: usize,
     work: impl Fn(usize) -> T + Sync,
     mut take: impl FnMut(T) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (lanes, work) = (cores().min(jobs), &work);
+    let (lanes, (queue, queued)) = (cores().min(jobs), mpsc::channel());
+    let queued = Mutex::new(queued);
+    let run = |(job, result): (usize, mpsc::SyncSender<T>)| drop(result.send(work(job)));
+    let wait_for_job = || queued.lock().ok()?.recv().ok();
+    let spare_job = || queued.try_lock().ok()?.try_recv().ok();
     thread::scope(|scope| {
-        let start = |lane| {
-            let (sender, receiver) = mpsc::sync_channel(4);
-            let run = move || {
-                (lane..jobs)
-                    .step_by(lanes)
-                    .all(|job| sender.send(work(job)).is_ok())
-            };
-            // If no thread can be had, the lane is closed, and this thread does its work.
-            let _ = thread::Builder::new().spawn_scoped(scope, run);
+        for _ in 1..lanes {
+            // If no thread can be had, this one does the work.
+            let worker = || std::iter::from_fn(wait_for_job).for_each(run);
+            let _ = thread::Builder::new().spawn_scoped(scope, worker);
+        }
+        let mut results = (0..jobs).map(move |job| {
+            let (sender, receiver) = mpsc::sync_channel(1);
+            let _ = queue.send((job, sender));
             receiver
-        };
-        let results: Vec<_> = (0..lanes).map(start).collect();
-        (0..jobs)
-            .try_for_each(|job| take(results[job % lanes].recv().unwrap_or_else(|_| work(job))))
+        });
+        let mut waiting = VecDeque::from_iter(results.by_ref().take(4 * lanes));
+        let outcome = (0..jobs).try_for_each(|job| {
+            let result = loop {
+                if let Ok(result) = waiting[0].try_recv() {
+                    break result;
+                }
+                match spare_job() {
+                    Some(other) => run(other),
+                    // A worker that panicked sends nothing.
+                    None => break waiting[0].recv().unwrap_or_else(|_| work(job)),
+                }
+            };
+            waiting.pop_front();
+            waiting.extend(results.next());
+            take(result)
+        });
+        drop(results);
+        while wait_for_job().is_some() {}
+        outcome
     })
 }

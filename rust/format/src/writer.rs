@@ -1,14 +1,15 @@
 //! Writes a dataset, and publishes it whole or not at all.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::checksum;
 use crate::error::{Corruption, Error, Result};
 use crate::files::{CLASSES, IDX, RECX};
 use crate::idx::{self, Index};
 use crate::keys::{Key, Keys, MAX_KEYS};
-use crate::publish::{Change, Publication};
-use crate::record_file::{IndexSource, RecordFile};
+use crate::opening::IndexSource;
+use crate::publish::{self, Change, Publication};
+use crate::record_file::RecordFile;
 use crate::recx;
 use crate::sink::Sink;
 
@@ -228,6 +229,12 @@ pub struct Sealed(Publication, Change);
 impl Sealed {
     pub fn publish(self) -> Result<()> {
         self.0.commit(self.1)
+    }
+
+    /// Also removes the `outdated` files. A stop in between leaves all the datasets refused.
+    pub fn publish_together(datasets: Vec<Self>, outdated: &[PathBuf]) -> Result<()> {
+        let datasets = datasets.into_iter().map(|sealed| (sealed.0, sealed.1));
+        publish::commit_together(datasets.collect(), outdated)
     }
 }
 

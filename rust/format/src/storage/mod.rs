@@ -95,7 +95,8 @@ impl Storage {
     fn over(path: &Path, map: Mmap) -> Self {
         let guard = Guard::new(&map);
         guard::arm();
-        let last_page = map.len().saturating_sub(1) & !4095;
+        // Of the largest pages, since a cut anywhere in the last one raises no signal.
+        let last_page = map.len().saturating_sub(1) & !((64 << 10) - 1);
         let place = map[last_page..].iter().rposition(|&byte| byte != 0);
         let place = last_page + place.unwrap_or(0);
         Self {
@@ -168,11 +169,13 @@ impl Storage {
         let ranges = ranges
             .into_iter()
             .map(|range| within(range.start)..within(range.end));
-        #[cfg(unix)]
         for range in merge(ranges.collect(), LONGEST_REQUEST) {
             let (start, len) = (range.start as usize, (range.end - range.start) as usize);
             // It is only advice, so a refusal changes nothing.
+            #[cfg(unix)]
             let _ = self.map.advise_range(memmap2::Advice::WillNeed, start, len);
+            #[cfg(not(unix))]
+            let _ = (start, len);
         }
     }
 
@@ -181,13 +184,21 @@ impl Storage {
     pub fn let_go(&self, len: usize) {
         const STEP: usize = 64 << 20;
         if self.used.fetch_add(len, Ordering::Relaxed) % STEP + len >= STEP {
-            #[cfg(unix)]
-            // SAFETY: the map is read-only, so its pages come back with the same contents.
-            let _ = unsafe {
-                self.map
-                    .unchecked_advise(memmap2::UncheckedAdvice::DontNeed)
-            };
+            self.release(0..self.map.len());
         }
+    }
+
+    /// Unmaps the pages of a range within the file. They come back when they are used.
+    pub fn release(&self, range: Range<usize>) {
+        #[cfg(unix)]
+        // SAFETY: the map is read-only, so its pages come back with the same contents.
+        let _ = unsafe {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            self.map
+                .unchecked_advise_range(advice, range.start, range.len())
+        };
+        #[cfg(not(unix))]
+        let _ = range;
     }
 
     /// Whether every byte seen so far was the file's.

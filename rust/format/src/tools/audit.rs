@@ -1,12 +1,13 @@
 //! Compares the records of a file with its `.idx` and its `.recx`.
 
+use std::cmp::Reverse;
 use std::fmt::Display;
 use std::ops::Range;
 
 use super::survey::{Found, Loss, Survey};
 use crate::error::Corruption;
 use crate::keys::Key;
-use crate::recx::Entry;
+use crate::recx::{Entry, Recx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProblemKind {
@@ -22,6 +23,8 @@ pub enum ProblemKind {
     Recx,
     EntryPoints,
     Image,
+    /// The job that wrote the file was stopped.
+    Unfinished,
 }
 
 pub struct Problem {
@@ -33,6 +36,7 @@ pub struct Problem {
 
 pub(super) struct Audit<'a> {
     survey: &'a Survey,
+    recx: Option<Recx<'a>>,
     /// The lines of the `.idx` that no record has reached yet, the largest offset first.
     lines: Vec<u32>,
     /// The `.recx` entry that should come next.
@@ -62,11 +66,13 @@ pub(super) struct Known<'a> {
 impl<'a> Audit<'a> {
     pub fn new(survey: &'a Survey) -> Self {
         let offsets = survey.idx.as_ref().map_or(&[][..], |idx| &idx.offsets);
-        let mut lines: Vec<u32> = (0..offsets.len() as u32).collect();
-        lines.sort_by_key(|&line| offsets[line as usize]);
-        lines.reverse();
+        let mut lines: Vec<u32> = (0..offsets.len() as u32).rev().collect();
+        if !offsets.is_sorted() {
+            lines.sort_by_key(|&line| Reverse(offsets[line as usize]));
+        }
         Self {
             survey,
+            recx: survey.recx(),
             lines,
             next_entry: 0,
             runs: [None; 3],
@@ -135,7 +141,7 @@ impl<'a> Audit<'a> {
 
     #[inline]
     pub fn record(&mut self, found: Found) -> Known<'a> {
-        let recx = self.survey.recx();
+        let recx = self.recx;
         let entry = recx.and_then(|recx| recx.find(found.offset, self.next_entry));
         let (mut listed, mut is_unique) = (None, true);
         while let Some((key, offset)) = self.line_before(found.end) {

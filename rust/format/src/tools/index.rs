@@ -41,10 +41,6 @@ pub fn index(
     images: &dyn Images,
     progress: Progress<'_>,
 ) -> Result<Indexed> {
-    let mut done = Indexed {
-        finished_publication: publish::is_unfinished(path),
-        ..Indexed::default()
-    };
     if options.accept_changed && !options.checksums {
         return Err(Error::invalid(
             path,
@@ -52,6 +48,11 @@ pub fn index(
         ));
     }
     let publication = Publication::begin(path, options.sync)?;
+    let mut done = Indexed {
+        finished_publication: publication.has_recovered,
+        ..Indexed::default()
+    };
+    publish::unfinished::refuse(path)?;
     let mut survey = Survey::open(path, true)?;
     if is_array_store(survey.bytes()) {
         let refusal = || Error::invalid(path, "it holds named arrays, and has its index inside");

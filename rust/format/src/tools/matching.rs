@@ -1,5 +1,7 @@
 //! Finds out which salvaged record is which, although damage may have moved them.
 
+use std::cell::OnceCell;
+
 use super::naming::{self, Clue};
 use super::survey::{Found, Survey};
 use crate::idx::Index;
@@ -77,19 +79,29 @@ pub(super) fn entries(survey: &Survey, recx: Recx<'_>, found: &[Found]) -> Vec<O
 }
 
 /// The lines of a `.idx` in file order, one for each offset.
-pub(super) struct Lines<'a>(Vec<(u64, Key<'a>)>);
+pub(super) struct Lines<'a> {
+    lines: Vec<(u64, Key<'a>)>,
+    /// The lines' numbers, sorted by the gaps that follow each.
+    by_gaps: OnceCell<Vec<usize>>,
+}
 
 impl<'a> Lines<'a> {
     pub fn new(idx: &'a Index) -> Self {
         let mut lines: Vec<_> = idx.offsets.iter().copied().zip(idx.keys.iter()).collect();
         lines.sort_by_key(|line| line.0);
         lines.dedup_by_key(|line| line.0);
-        Self(lines)
+        Self {
+            lines,
+            by_gaps: OnceCell::new(),
+        }
     }
 
     pub fn key_at(&self, offset: u64) -> Option<Key<'a>> {
-        let line = self.0.binary_search_by_key(&offset, |line| line.0).ok()?;
-        Some(self.0[line].1)
+        let line = self
+            .lines
+            .binary_search_by_key(&offset, |line| line.0)
+            .ok()?;
+        Some(self.lines[line].1)
     }
 
     /// Each record's key, where it can be known without checksums.
@@ -123,7 +135,7 @@ impl<'a> Lines<'a> {
             may_search = is_following || line.is_some();
             is_following = line.is_some();
             next = line.map_or(next, |line| line + 1);
-            keys.push(line.map(|line| self.0[line].1));
+            keys.push(line.map(|line| self.lines[line].1));
         }
         keys
     }
@@ -145,18 +157,18 @@ impl<'a> Lines<'a> {
             let before = found.partition_point(|record| record.offset < offset);
             before > 0 && offset < found[before - 1].end
         };
-        let is_filtered = self.0.len() < found.len();
+        let is_filtered = self.lines.len() < found.len();
         let are_all_listed = || {
             found
                 .iter()
                 .all(|record| self.key_at(record.offset).is_some())
         };
-        !self.0.iter().any(is_inside_a_record) && (is_filtered || are_all_listed())
+        !self.lines.iter().any(is_inside_a_record) && (is_filtered || are_all_listed())
     }
 
     /// Whether `record` is as long as the gap after `line`. The last line has no known length.
     fn fits(&self, line: usize, record: &Found) -> bool {
-        match self.0.get(line..) {
+        match self.lines.get(line..) {
             Some([this, next, ..]) => next.0 - this.0 == record.end - record.offset,
             Some([_]) => true,
             _ => false,
@@ -171,8 +183,24 @@ impl<'a> Lines<'a> {
 
     /// The one line from `first` on whose gaps are the lengths of the run that starts `rest`.
     fn only_place(&self, first: usize, rest: &[Found]) -> Option<usize> {
-        let (run, last) = (run(rest), self.0.len().checked_sub(rest.len())?);
-        let mut places = (first..=last).filter(|&line| self.fit(line, run));
+        let (run, last) = (run(rest), self.lines.len().checked_sub(rest.len())?);
+        let gaps = |line: usize, most| {
+            let pairs = self.lines[line..].windows(2).take(most);
+            pairs.map(|pair| pair[1].0 - pair[0].0)
+        };
+        let by_gaps = self.by_gaps.get_or_init(|| {
+            let mut lines = Vec::from_iter(0..self.lines.len());
+            lines.sort_unstable_by(|&a, &b| gaps(a, LOOKAHEAD).cmp(gaps(b, LOOKAHEAD)));
+            lines
+        });
+        let lengths = run.iter().map(|record| record.end - record.offset);
+        let order = |&line: &usize| gaps(line, run.len()).cmp(lengths.clone());
+        let start = by_gaps.partition_point(|line| order(line).is_lt());
+        let end = by_gaps.partition_point(|line| order(line).is_le());
+        // The last line has no gap, so a run that ends there is not among those.
+        let at_end = Some(self.lines.len() - run.len()).filter(|&line| self.fit(line, run));
+        let places = by_gaps[start..end].iter().copied().chain(at_end);
+        let mut places = places.filter(|line| (first..=last).contains(line));
         places.next().filter(|_| places.next().is_none())
     }
 }

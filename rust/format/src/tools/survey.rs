@@ -10,13 +10,15 @@ use crate::files::{IDX, RECX, beside, exists};
 use crate::frame::{self, Fault, Frames, HEADER_LEN};
 use crate::header::Header;
 use crate::idx::Index;
-use crate::record_file::{IndexSource, RecordFile};
+use crate::opening::{IndexSource, damaged_recx};
+use crate::record_file::RecordFile;
 use crate::recx::{Entry, Recx};
 use crate::storage::Storage;
 use crate::{checksum, publish, threads};
 
 /// The most that one step searches, too, so that a long run of zeros can be interrupted.
 const LARGEST_CHUNK: usize = 4 << 20;
+const LONG_RECORD: usize = 16 << 10;
 
 /// A dataset, with whichever of its side files can be used.
 pub(super) struct Survey {
@@ -81,7 +83,7 @@ impl<T> Piece<T> {
 }
 
 /// Sets damage apart from failures of the system.
-fn tolerate<T>(result: Result<T>, damage: &mut Option<Corruption>) -> Result<Option<T>> {
+pub(super) fn tolerate<T>(result: Result<T>, damage: &mut Option<Corruption>) -> Result<Option<T>> {
     match result {
         Err(Error::Corrupt(corruption)) => *damage = Some(*corruption),
         other => return other.map(Some),
@@ -97,9 +99,9 @@ impl Survey {
                 RecordFile::open_in(Storage::open, path, IndexSource::Nothing, checksums)
             };
             let checked = open(checksums).and_then(|file| match file.recx() {
-                Some(recx) if recx.checked_entries().is_none() => Err(
-                    crate::record_file::damaged_recx(&beside(path, RECX), "its table is damaged"),
-                ),
+                Some(recx) if recx.checked_entries().is_none() => {
+                    Err(damaged_recx(&beside(path, RECX), "its table is damaged"))
+                }
                 _ => Ok(file),
             });
             let file = tolerate(checked, &mut recx_damage)?.map_or_else(|| open(false), Ok)?;
@@ -141,6 +143,12 @@ impl Survey {
         &sorted[start..sorted.partition_point(|pair| pair.0 <= checksum)]
     }
 
+    fn lists_both_ends(&self, found: Found) -> bool {
+        let offsets = self.idx.as_ref().map_or(&[][..], |idx| &idx.offsets);
+        let is_listed = |at| offsets.binary_search(at).is_ok();
+        is_listed(&found.offset) && is_listed(&found.end)
+    }
+
     /// Whether any of the first records holds an image.
     pub fn starts_with_images(&self, images: &dyn super::Images) -> bool {
         let bytes = self.bytes();
@@ -175,6 +183,7 @@ impl Survey {
                 at = piece.range().end as usize;
                 pieces.push(piece);
             }
+            self.file.storage().release(chunk.clone());
             (chunk, pieces)
         };
         let (mut at, mut lost) = (0, None::<(Range<u64>, Loss)>);
@@ -212,7 +221,15 @@ impl Survey {
     ) -> Piece<T> {
         let record = || {
             let frames = Frames::parse(&bytes[at..]).map_err(Loss::Frames)?;
-            let (payload, end) = (frames.payload(), at + frames.stored().len());
+            let end = at + frames.stored().len();
+            // So that a damaged length costs a search to the next record, and not all it declares.
+            if end - at > LONG_RECORD
+                && !frame::may_start_record(&bytes[end..])
+                && frames.spans_magic_word()
+            {
+                return Err(Loss::WrongLength);
+            }
+            let payload = frames.payload();
             let found = Found {
                 offset: at as u64,
                 end: end as u64,
@@ -234,7 +251,8 @@ impl Survey {
                 }
             } else if (!is_followed || depth == Depth::Salvage)
                 && !is_unchanged()
-                && has_wrong_length(bytes, at..end, is_followed)
+                && (has_wrong_length(bytes, at..end, is_followed)
+                    || frames.may_go_on_in(&bytes[end..]) && !self.lists_both_ends(found))
             {
                 return Err(Loss::WrongLength);
             }
@@ -263,10 +281,6 @@ fn has_wrong_length(bytes: &[u8], record: Range<usize>, is_followed: bool) -> bo
             .take(record.len() - HEADER_LEN + 4)
             .all(|&byte| byte == 0)
     {
-        return true;
-    }
-    // With its flag lost, the first part of a record looks whole.
-    if frame::starts_later_part(&bytes[record.end..]) && bytes[record.start + 4].is_multiple_of(4) {
         return true;
     }
     let inside = &bytes[record.start + 1..bytes.len().min(record.end + 3)];

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::audit::{Audit, Problem, ProblemKind};
-use super::survey::{Depth, Piece, Survey};
+use super::survey::{Depth, Piece, Survey, tolerate};
 use super::{Images, Progress, is_array_store};
 use crate::error::Result;
 use crate::header::Header;
@@ -26,7 +26,10 @@ pub fn verify(
     progress: Progress<'_>,
 ) -> Result<Verified> {
     let mut survey = Survey::open(path, true)?;
+    let mut unfinished = None;
+    tolerate(crate::publish::unfinished::refuse(path), &mut unfinished)?;
     let sides = [
+        (ProblemKind::Unfinished, unfinished),
         (ProblemKind::Idx, survey.idx_damage.take()),
         (ProblemKind::Recx, survey.recx_damage.take()),
     ];
@@ -64,7 +67,7 @@ pub fn verify(
         Ok(())
     })?;
     audit.finish();
-    if let Some(idx) = &survey.idx {
+    if let Some(idx) = survey.idx.as_ref().filter(|idx| !idx.keys.count_up()) {
         for (line, key) in idx.keys.iter().enumerate() {
             if let Some(later) = idx.keys.find(key).filter(|&later| later != line) {
                 let at = idx.offsets[later];

@@ -1,0 +1,201 @@
+//! Publishes a dataset's files in an object store, from nameless local files.
+//!
+//! Each object appears whole, but no store swaps several at once. A new dataset gets its `.rec` last.
+//! One that replaces another first stores its side files in a journal, `.NAME.commit`, and changes
+//! the `.rec` first. From then on readers refuse, and the next writer can finish the job.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::error::{Corruption, Error, IoContext, Result, optional};
+use crate::files::{self, SIDE_FILES, beside, hidden};
+use crate::remote::{Url, is_url, request};
+use crate::sink::Sink;
+use crate::storage::Object;
+
+/// An object's new contents. `None` removes it.
+type Update = (PathBuf, Option<File>);
+
+#[derive(Default)]
+pub(crate) struct Staged(Mutex<Vec<Update>>);
+
+impl Staged {
+    fn lock(&self) -> MutexGuard<'_, Vec<Update>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn add(&self, target: &Path) -> Result<Sink> {
+        // A mistake in the name or the credentials shows now, and not after hours of writing.
+        if self.lock().is_empty() {
+            request(target, |store, url| store.check_writable(url))?;
+        }
+        let file = temporary(|_| Ok(()))?;
+        let copy = file.try_clone().on(target)?;
+        self.lock().push((target.into(), Some(copy)));
+        Ok(Sink::new(file, target, false))
+    }
+
+    pub fn remove(&self, target: &Path) {
+        self.lock().push((target.into(), None));
+    }
+
+    /// The sinks must be finished.
+    pub fn publish(&self, rec: &Path) -> Result<()> {
+        let mut updates: Vec<Update> = Vec::new();
+        let mut staged = std::mem::take(&mut *self.lock());
+        staged.sort_by_key(|(_, file)| file.is_none());
+        for (target, file) in staged {
+            // Asked first, so that a first write needs no right to delete.
+            let is_replaced = updates.iter().any(|update| update.0 == target);
+            if file.is_some() || !is_replaced && files::exists(&target)? {
+                updates.push((target, file));
+            }
+        }
+        let needs_journal = updates.len() > 1 && is_url(rec) && files::exists(rec)?;
+        updates.sort_by_key(|(target, _)| (target == rec) != needs_journal);
+        let steps = updates.iter().map(send).collect::<Result<Vec<_>>>()?;
+        if needs_journal {
+            write_journal(rec, &updates)?;
+        }
+        steps.into_iter().try_for_each(|step| step())?;
+        match needs_journal {
+            true => files::remove(&journal_of(rec)),
+            false => Ok(()),
+        }
+    }
+}
+
+fn temporary(fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<File> {
+    let filled = tempfile::tempfile().and_then(|mut file| fill(&mut file).map(|()| file));
+    filled.on(&std::env::temp_dir())
+}
+
+/// Uploads the contents. The object changes only when the result is called.
+fn send((target, file): &Update) -> Result<impl FnOnce() -> Result<()>> {
+    let upload = |file| request(target, |store, url| store.upload(url, file));
+    let upload = file.as_ref().map(upload).transpose()?;
+    Ok(move || match upload {
+        Some(complete) => request(target, |_, _| complete()),
+        None => files::remove(target),
+    })
+}
+
+pub(super) fn put(target: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    send(&(target.into(), Some(temporary(fill)?)))?()
+}
+
+/// Nothing writes to a web server, and S3 may call an absent object forbidden.
+pub(super) fn find_hidden(path: &Path) -> Result<Option<Object>> {
+    if Url::parse(path).is_none_or(|url| url.scheme.starts_with("http")) {
+        return Ok(None);
+    }
+    match Object::open(path) {
+        Err(Error::Io(failure)) if failure.1.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+        found => optional(found),
+    }
+}
+
+fn journal_of(rec: &Path) -> PathBuf {
+    hidden(rec, "commit")
+}
+
+/// Changes with any of the dataset's objects.
+fn state_of(rec: &Path) -> Result<u32> {
+    let mut versions = String::new();
+    for path in std::iter::once(rec.into()).chain(SIDE_FILES.map(|side| beside(rec, side))) {
+        let version = optional(request(&path, |store, url| store.head(url)))?;
+        let fields =
+            version.map(|v| format!("{} {} {}", v.len, v.modified, v.tag.unwrap_or_default()));
+        versions += &(fields.unwrap_or_default() + "\n");
+    }
+    Ok(crate::checksum(versions.as_bytes()))
+}
+
+/// `docs/format.md` has the layout.
+fn write_journal(rec: &Path, updates: &[Update]) -> Result<()> {
+    let update_of = |path: &Path| updates.iter().find(|update| update.0 == path);
+    let rec_len = match update_of(rec) {
+        Some((_, Some(file))) => file.metadata().on(rec)?.len(),
+        _ => Object::open(rec)?.size(),
+    };
+    let state = state_of(rec)?;
+    put(&journal_of(rec), |journal| {
+        writeln!(journal, "{state} {rec_len}")?;
+        for extension in SIDE_FILES {
+            match update_of(&beside(rec, extension)).map(|update| update.1.as_ref()) {
+                Some(Some(mut file)) => {
+                    writeln!(journal, "{extension} {}", file.metadata()?.len())?;
+                    file.rewind()?;
+                    io::copy(&mut file, journal)?;
+                }
+                Some(None) => writeln!(journal, "{extension} -")?,
+                None => {}
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Whether the journal's writer has changed an object, and nobody has put another `.rec` there since.
+fn has_begun(rec: &Path, journal: &Object) -> Result<bool> {
+    let start = journal.read(&[0..64; 1])?.remove(0);
+    let start = String::from_utf8_lossy(&start);
+    let mut numbers = start
+        .split([' ', '\n'])
+        .map(|word| word.parse::<u64>().ok());
+    let (Some(Some(state)), Some(rec_len @ Some(_))) = (numbers.next(), numbers.next()) else {
+        return Ok(false);
+    };
+    Ok(rec_len == files::size(rec)? && state != u64::from(state_of(rec)?))
+}
+
+/// For a reader, after it has opened the `.rec` and before it opens a side file.
+pub(crate) fn refuse_interrupted(rec: &Path) -> Result<()> {
+    match find_hidden(&journal_of(rec))? {
+        Some(journal) if has_begun(rec, &journal)? => {
+            let cause = "a writer is publishing this dataset, or was stopped while it did. \
+                         Nothing is lost: open it again, or have `recio index` finish the job";
+            Err(Corruption::new(rec, cause).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Says whether there was a job to finish.
+pub(super) fn finish_interrupted(rec: &Path) -> Result<bool> {
+    let path = journal_of(rec);
+    let Some(journal) = find_hidden(&path)? else {
+        return Ok(false);
+    };
+    let has_begun = has_begun(rec, &journal)?;
+    if has_begun {
+        let updates = read_journal(rec, journal.download(&[0..u64::MAX; 1])?).on(&path)?;
+        updates.iter().try_for_each(|update| send(update)?())?;
+    }
+    files::remove(&path).map(|()| has_begun)
+}
+
+fn read_journal(rec: &Path, mut journal: File) -> io::Result<Vec<Update>> {
+    let damaged =
+        || io::Error::other("this journal is damaged. Delete it, and write the set again");
+    journal.rewind()?;
+    let (mut journal, mut updates) = (BufReader::new(journal), Vec::new());
+    journal.skip_until(b'\n')?;
+    while let Some(line) = journal.by_ref().take(64).lines().next().transpose()? {
+        let fields = line.split_once(' ');
+        let fields = fields.filter(|(extension, _)| SIDE_FILES.contains(extension));
+        let (extension, len) = fields.ok_or_else(damaged)?;
+        let mut contents = None;
+        if len != "-" {
+            let (len, mut file) = (len.parse().map_err(|_| damaged())?, tempfile::tempfile()?);
+            if io::copy(&mut journal.by_ref().take(len), &mut file)? < len {
+                return Err(damaged());
+            }
+            contents = Some(file);
+        }
+        updates.push((beside(rec, extension), contents));
+    }
+    Ok(updates)
+}

@@ -1,0 +1,321 @@
+//! Publishes a dataset's files in a folder.
+//!
+//! Each new file is staged as `.NAME.partial` beside its target. The staged `.rec` is also the lock.
+//! Renaming it to `.NAME.commit` is the point of no return: until that file is gone, readers wait or
+//! refuse, and the next writer or `recio index` can finish the job.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::Change;
+use crate::error::{Corruption, Error, IoContext, Result, optional};
+use crate::files::{
+    self, IDX, RECX, SIDE_FILES, beside, exists, follow_links, hidden, identity, require_writable,
+};
+use crate::fork::Process;
+use crate::os::{self, try_lock};
+use crate::sink::Sink;
+
+pub(super) const STAGED: &str = "partial";
+const TO_REMOVE: &str = "remove";
+/// The names of the staged `.rec` once it is committed.
+const REPLACING: &str = "commit";
+const APPENDING: &str = "append";
+
+pub(super) struct InFolder {
+    pub rec: PathBuf,
+    lock: File,
+    sync: bool,
+    process: Process,
+    is_committed: bool,
+}
+
+impl InFolder {
+    /// Also says whether it finished an interrupted publication.
+    pub fn begin(rec: &Path, sync: bool) -> Result<(Self, bool)> {
+        if rec.is_dir() {
+            return Err(Error::io(rec, io::ErrorKind::IsADirectory.into()));
+        } else if rec.exists() && !rec.is_file() {
+            return Err(Error::invalid(rec, "only a regular file can be replaced"));
+        }
+        let rec = std::path::absolute(rec).on(rec)?;
+        let staged = hidden(&rec, STAGED);
+        let mut options = File::options();
+        let lock = options.write(true).create(true).open(&staged).on(&rec)?;
+        // The last holder may have renamed or removed the file between our opening and locking it.
+        if !(try_lock(&lock) && is_at(&lock, &staged)) {
+            return Err(busy(&rec));
+        }
+        let has_recovered = finish_interrupted(&rec).inspect_err(|_| {
+            let _ = fs::remove_file(staged);
+        })?;
+        let folder = Self {
+            rec,
+            lock,
+            sync,
+            process: Process::current(),
+            is_committed: false,
+        };
+        discard_side_files(&folder.rec)?;
+        // Only a leftover is emptied: ext4 writes a file out at close once it has been truncated.
+        if folder.lock.metadata().on(&folder.rec)?.len() > 0 {
+            folder.lock.set_len(0).on(&folder.rec)?;
+        }
+        Ok((folder, has_recovered))
+    }
+
+    pub fn stage_rec(&self) -> Result<Sink> {
+        require_writable(&self.rec)?;
+        keep_permissions(&self.rec, &self.lock)?;
+        let file = self.lock.try_clone().on(&self.rec)?;
+        Ok(Sink::new(file, &self.rec, self.sync))
+    }
+
+    pub fn stage(&self, target: &Path) -> Result<Sink> {
+        if target.is_dir() {
+            return Err(Error::io(target, io::ErrorKind::IsADirectory.into()));
+        }
+        let file = File::create(hidden(target, STAGED)).on(target)?;
+        keep_permissions(target, &file)?;
+        Ok(Sink::new(file, target, self.sync))
+    }
+
+    pub fn commit(mut self, change: Change) -> Result<()> {
+        let rec = &self.rec;
+        let state = match change {
+            Change::Replace => REPLACING,
+            Change::Append(old_len) => {
+                // Finishing an interrupted append needs to know where it began.
+                self.lock.write_all(&old_len.to_le_bytes()).on(rec)?;
+                if self.sync {
+                    os::sync(&self.lock).on(rec)?;
+                }
+                APPENDING
+            }
+        };
+        let committed = hidden(rec, state);
+        fs::rename(hidden(rec, STAGED), &committed).on(rec)?;
+        self.is_committed = true;
+        sync_folder(&committed, self.sync)?;
+        if let Change::Append(old_len) = change
+            && let Err(error) = append(&committed, rec, self.sync)
+        {
+            // A full disk, most likely. Nothing else has changed yet, so the old data can stand.
+            let _ = self.undo_append(&committed, old_len);
+            return Err(error);
+        }
+        move_into_place(rec, state, self.sync)
+    }
+
+    fn undo_append(&self, committed: &Path, old_len: u64) -> Result<()> {
+        let rec = &self.rec;
+        if files::size(rec)? != Some(old_len) {
+            let file = File::options().write(true).open(rec).on(rec)?;
+            file.set_len(old_len).on(rec)?;
+        }
+        // From here on, whoever finds this file drops it too.
+        self.lock.set_len(0).on(rec)?;
+        drop_append(rec, committed)
+    }
+}
+
+impl Drop for InFolder {
+    fn drop(&mut self) {
+        if !self.is_committed && self.process.is_current() {
+            let _ = discard_side_files(&self.rec);
+            let _ = fs::remove_file(hidden(&self.rec, STAGED));
+        }
+    }
+}
+
+pub(super) fn stage_removal(target: &Path) -> Result<()> {
+    if exists(target)? {
+        File::create(hidden(target, TO_REMOVE)).on(target)?;
+    }
+    Ok(())
+}
+
+/// Opens a dataset's files through `open`, so that all come from the same publication.
+pub(crate) fn open_consistently<T>(rec: &Path, open: impl Fn() -> Result<T>) -> Result<T> {
+    // A publication that leaves the `.rec` in place replaces a side file.
+    let paths = [rec.into(), beside(rec, IDX), beside(rec, RECX)];
+    let version = || {
+        paths
+            .each_ref()
+            .map(|path: &PathBuf| path.metadata().ok().map(|f| identity(&f)))
+    };
+    let committed = [REPLACING, APPENDING].map(|state| hidden(rec, state));
+    loop {
+        let before = version();
+        if let Some(path) = committed.iter().find(|path| path.exists()) {
+            if is_abandoned(path) {
+                let cause = "a writer was stopped while it published this dataset. \
+                             Nothing is lost: `recio index` finishes the job";
+                return Err(Corruption::new(rec, cause).into());
+            }
+            std::thread::sleep(Duration::from_millis(2));
+            continue;
+        }
+        let opened = open();
+        if !committed.iter().any(|path| path.exists()) && before == version() {
+            return opened;
+        }
+    }
+}
+
+/// Removes what killed writers left under other names in `rec`'s folder, as when each checkpoint has
+/// a new name. Locks may not reach across machines, so only files untouched for a day go.
+pub(super) fn remove_abandoned_neighbours(rec: &Path) {
+    const AGE: Duration = Duration::from_secs(24 * 60 * 60);
+    const MOST_NAMES: usize = 20_000;
+    const OUR_SUFFIXES: [&str; 5] = [".rec", ".h5", ".hdf5", ".npz", ".safetensors"];
+    // So that writing many files to one folder lists it once.
+    static LAST_FOLDER: AtomicU32 = AtomicU32::new(0);
+    let folder = follow_links(rec).with_file_name("");
+    let mark = crate::checksum(folder.as_os_str().as_encoded_bytes());
+    if LAST_FOLDER.swap(mark, Relaxed) == mark {
+        return;
+    }
+    let abandoned = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok()?;
+        let target = name.strip_prefix('.')?.strip_suffix(STAGED)?;
+        let target = target.strip_suffix('.')?;
+        OUR_SUFFIXES.iter().find(|ours| target.ends_with(*ours))?;
+        let file = entry.metadata().ok().filter(fs::Metadata::is_file)?;
+        (file.modified().ok()?.elapsed().ok()? > AGE).then(|| folder.join(target))
+    };
+    let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+    for target in entries.take(MOST_NAMES).filter_map(abandoned) {
+        drop(InFolder::begin(&target, false));
+    }
+}
+
+/// Whether the file exists and has lost its writer. One that ends well removes it before unlocking.
+pub(super) fn is_abandoned(path: &Path) -> bool {
+    match File::open(path) {
+        Ok(file) => !os::is_held(&file) && is_at(&file, path),
+        Err(error) => error.kind() != io::ErrorKind::NotFound && path.exists(),
+    }
+}
+
+/// Whether `path` still names this open file.
+pub(super) fn is_at(file: &File, path: &Path) -> bool {
+    matches!((file.metadata(), path.metadata()), (Ok(a), Ok(b)) if identity(&a) == identity(&b))
+}
+
+pub(super) fn busy(rec: &Path) -> Error {
+    let cause = "another writer has this dataset open";
+    Error::io(rec, io::Error::new(io::ErrorKind::WouldBlock, cause))
+}
+
+fn keep_permissions(old: &Path, new: &File) -> Result<()> {
+    if let Some(old_file) = optional(old.metadata().on(old))? {
+        // Some file systems have no permissions to set.
+        let _ = new.set_permissions(old_file.permissions());
+    }
+    Ok(())
+}
+
+fn discard_side_files(rec: &Path) -> Result<()> {
+    for extension in SIDE_FILES {
+        for state in [STAGED, TO_REMOVE] {
+            let leftover = hidden(&beside(rec, extension), state);
+            // A name that is too long to exist is no leftover.
+            if leftover.exists() {
+                files::remove(&leftover)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn finish_interrupted(rec: &Path) -> Result<bool> {
+    for state in [REPLACING, APPENDING] {
+        let committed = hidden(rec, state);
+        // NFS locks only a file that is open for writing.
+        let opened = File::options().write(true).open(&committed);
+        let Some(file) = optional(opened.or_else(|_| File::open(&committed)).on(&committed))?
+        else {
+            continue;
+        };
+        if !try_lock(&file) {
+            return Err(busy(rec));
+        } else if !is_at(&file, &committed) {
+            // Its writer was alive, and has just finished.
+            continue;
+        }
+        if state == APPENDING && !append(&committed, rec, true)? {
+            drop_append(rec, &committed)?;
+        } else {
+            move_into_place(rec, state, true)?;
+        }
+        return Ok(true);
+    }
+    Ok(false)
+}
+
+/// False if the append was undone, or if someone has since removed or replaced its `.rec`.
+fn append(committed: &Path, rec: &Path, sync: bool) -> Result<bool> {
+    let len = files::size(rec)?;
+    let copy = || {
+        let mut source = File::open(committed)?;
+        let Some(added) = source.metadata()?.len().checked_sub(8) else {
+            return Ok(false);
+        };
+        let mut old_len = [0; 8];
+        source.seek(SeekFrom::Start(added))?;
+        source.read_exact(&mut old_len)?;
+        let old_len = u64::from_le_bytes(old_len);
+        let is_same_rec = len.is_some_and(|len| len.wrapping_sub(old_len) <= added);
+        if is_same_rec && added > 0 {
+            source.rewind()?;
+            let mut target = File::options().write(true).open(rec)?;
+            target.seek(SeekFrom::Start(old_len))?;
+            io::copy(&mut source.take(added), &mut target)?;
+            if sync {
+                os::sync(&target)?;
+            }
+        }
+        Ok(is_same_rec)
+    };
+    copy().on(rec)
+}
+
+fn drop_append(rec: &Path, committed: &Path) -> Result<()> {
+    discard_side_files(rec)?;
+    files::remove(committed)
+}
+
+/// Can be repeated after a stop at any point. The committed file goes last.
+fn move_into_place(rec: &Path, state: &str, sync: bool) -> Result<()> {
+    for extension in SIDE_FILES {
+        let target = beside(rec, extension);
+        let (staged, removal) = (hidden(&target, STAGED), hidden(&target, TO_REMOVE));
+        if staged.exists() {
+            files::remove(&removal)?;
+            os::rename(&staged, &follow_links(&target)).on(&target)?;
+        } else if removal.exists() {
+            files::remove(&follow_links(&target))?;
+            files::remove(&removal)?;
+        } else {
+            continue;
+        }
+        sync_folder(&staged, sync)?;
+    }
+    let committed = hidden(rec, state);
+    match state {
+        REPLACING => os::rename(&committed, &follow_links(rec)).on(rec)?,
+        _ => fs::remove_file(&committed).on(rec)?,
+    }
+    sync_folder(&committed, sync)
+}
+
+pub(super) fn sync_folder(file: &Path, sync: bool) -> Result<()> {
+    match file.parent() {
+        Some(folder) if sync && cfg!(unix) => os::sync(&File::open(folder).on(folder)?).on(folder),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,147 @@
+//! Replaces a dataset's files as one, in a folder or in a bucket.
+
+pub(crate) mod bucket;
+mod folder;
+pub(crate) mod unfinished;
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::files::{self, SIDE_FILES, beside};
+use crate::remote::is_url;
+use crate::sink::Sink;
+use bucket::Staged;
+use folder::InFolder;
+pub(crate) use folder::open_consistently;
+
+/// What a publication does to the `.rec`.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Replace,
+    /// Adds the staged bytes, perhaps none, to a file of this length.
+    Append(u64),
+}
+
+/// The right to change a dataset. Dropping it discards what was staged.
+pub struct Publication {
+    target: Target,
+    /// Whether it began by finishing the job of a writer that was stopped.
+    pub(crate) has_recovered: bool,
+}
+
+enum Target {
+    Folder(InFolder),
+    Bucket(PathBuf, Staged),
+}
+
+impl Publication {
+    pub fn begin(rec: &Path, sync: bool) -> Result<Self> {
+        let publication = Self::begin_beside_stream(rec, sync)?;
+        if unfinished::is_streaming(rec) {
+            return Err(folder::busy(rec));
+        }
+        Ok(publication)
+    }
+
+    /// The same, even if a [`crate::PlainWriter`] is at work.
+    pub(crate) fn begin_beside_stream(rec: &Path, sync: bool) -> Result<Self> {
+        let (target, has_recovered) = if is_url(rec) {
+            let target = Target::Bucket(rec.into(), Staged::default());
+            (target, bucket::finish_interrupted(rec)?)
+        } else {
+            folder::remove_abandoned_neighbours(rec);
+            let (folder, has_recovered) = InFolder::begin(rec, sync)?;
+            (Target::Folder(folder), has_recovered)
+        };
+        Ok(Self {
+            target,
+            has_recovered,
+        })
+    }
+
+    pub fn rec_path(&self) -> &Path {
+        match &self.target {
+            Target::Folder(InFolder { rec, .. }) | Target::Bucket(rec, _) => rec,
+        }
+    }
+
+    pub fn stage_rec(&self) -> Result<Sink> {
+        match &self.target {
+            Target::Folder(folder) => folder.stage_rec(),
+            Target::Bucket(rec, staged) => staged.add(rec),
+        }
+    }
+
+    pub(crate) fn staged_path(&self) -> PathBuf {
+        files::hidden(self.rec_path(), folder::STAGED)
+    }
+
+    fn side_path(&self, extension: &str) -> Result<PathBuf> {
+        if !SIDE_FILES.contains(&extension) {
+            return Err(Error::invalid(
+                self.rec_path(),
+                format!(".{extension} is no side file"),
+            ));
+        }
+        Ok(beside(self.rec_path(), extension))
+    }
+
+    pub fn stage(&self, extension: &str) -> Result<Sink> {
+        let target = self.side_path(extension)?;
+        match &self.target {
+            Target::Folder(folder) => folder.stage(&target),
+            Target::Bucket(_, staged) => staged.add(&target),
+        }
+    }
+
+    /// Has the commit remove a side file that it would outdate.
+    pub fn stage_removal(&self, extension: &str) -> Result<()> {
+        let target = self.side_path(extension)?;
+        match &self.target {
+            Target::Folder(_) => folder::stage_removal(&target)?,
+            Target::Bucket(_, staged) => staged.remove(&target),
+        }
+        Ok(())
+    }
+
+    /// Publishes the staged files, whose sinks must be finished.
+    pub fn commit(self, change: Change) -> Result<()> {
+        let rec = self.rec_path().to_owned();
+        self.commit_keeping_mark(change)?;
+        unfinished::clear(&rec)
+    }
+
+    fn commit_keeping_mark(self, change: Change) -> Result<()> {
+        match self.target {
+            Target::Folder(folder) => folder.commit(change),
+            Target::Bucket(rec, staged) => staged.publish(&rec),
+        }
+    }
+}
+
+/// Commits several datasets and removes the `outdated` files, each `.rec` listed before its side
+/// files. Meanwhile all are marked, so that no reader takes old and new shards for one set.
+pub(crate) fn commit_together(
+    mut datasets: Vec<(Publication, Change)>,
+    outdated: &[PathBuf],
+) -> Result<()> {
+    if outdated.is_empty()
+        && datasets.len() == 1
+        && let Some((publication, change)) = datasets.pop()
+    {
+        return publication.commit(change);
+    }
+    let old = outdated.iter().filter(|path| files::is_rec(path)).cloned();
+    let new = datasets.iter().map(|(new, _)| new.rec_path().to_owned());
+    let marked = Vec::from_iter(old.chain(new));
+    marked.iter().try_for_each(|rec| unfinished::mark(rec))?;
+    for (publication, change) in datasets {
+        publication.commit_keeping_mark(change)?;
+    }
+    // Each `.rec` goes last, because a second run finds the side files by it.
+    outdated
+        .iter()
+        .rev()
+        .try_for_each(|old| files::remove(old))?;
+    marked.iter().try_for_each(|rec| unfinished::clear(rec))
+}
