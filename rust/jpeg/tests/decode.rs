@@ -86,7 +86,7 @@ fn random_jpeg(rng: &mut Rng, max_side: usize) -> Vec<u8> {
 
 /// Tiny files with every sampling and with optimised tables, which also seed the fuzzer.
 fn seeds() -> Vec<Vec<u8>> {
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds")).unwrap();
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/seeds")).unwrap();
     let mut paths: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths
