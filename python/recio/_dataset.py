@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
-from recio import _core, _files
+from recio import _core
+from recio._classes import class_names
 from recio._reader import Keys, Reader
 from recio._types import Array, StrPath
-from recio.tools._pack import CLASSES, read_classes
 
 Source: TypeAlias = StrPath | Iterable[StrPath] | Reader
 LabelKind: TypeAlias = Literal["class", "raw"]
@@ -79,8 +79,8 @@ class ImageDataset:
     @cached_property
     def classes(self) -> list[str] | None:
         """The class names that `recio pack` wrote, or None."""
-        files = [_core.side_file(path, CLASSES) for path in self.reader.paths]
-        found = {tuple(read_classes(file)): file for file in files if _files.exists(file)}
+        named = ((class_names(path), path) for path in self.reader.paths)
+        found = {tuple(names): path for names, path in named if names is not None}
         if len(found) > 1:
             first, second, *_ = found.values()
             cause = "number their classes differently. Pack them with the same --classes"

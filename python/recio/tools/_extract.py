@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recio import _core, _files
+from recio._classes import CLASSES, format_classes
 from recio._headers import pack, unpack
 from recio._types import StrPath
 from recio.tools._lists import Item, format_lines
-from recio.tools._pack import CLASSES, format_classes
 from recio.tools._progress import progress_bar
 from recio.tools._source import Source
 

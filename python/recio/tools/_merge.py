@@ -121,17 +121,17 @@ def _classes(source: Source, progress: bool) -> set[int]:
 def _by_name(sources: Sequence[Source]) -> tuple[list[Part], list[str]]:
     """The first input keeps its numbers, and new names go at the end."""
     names = list(sources[0].names or [])
+    numbers = {name: number for number, name in enumerate(names)}
     parts = []
     for source in sources:
         own = source.names or []
         table = []
         if own != names[: len(own)]:
-            if len(set(own)) < len(own) or len(set(names)) < len(names):
+            if len(set(own)) < len(own) or len(numbers) < len(names):
                 raise ValueError(f"{source.path}: a class name is repeated. {_CHOICE}")
-            names = list(dict.fromkeys([*names, *own]))
-            numbers = {name: number for number, name in enumerate(names)}
-            table = [] if own == names[: len(own)] else [numbers[name] for name in own]
-        parts.append(Part(source, source.positions, table))
+            names += [name for name in own if name not in numbers]
+            table = [numbers.setdefault(name, len(numbers)) for name in own]
+        parts.append(Part(source, source.positions, [] if own == names[: len(own)] else table))
     return parts, names
 
 

@@ -4,24 +4,19 @@ import errno
 import os
 import stat
 import unicodedata
-from collections import deque
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias
 
 from recio import _core
 from recio._core import Writer
 from recio._headers import pack
 from recio.tools._lists import Item, check_path, format_lines
-from recio.tools._on_ray import in_order_on_ray
+from recio.tools._parallel import map_on_ray, map_on_threads
 from recio.tools._progress import progress_bar
 from recio.tools._recipe import Recipe
 
-_T = TypeVar("_T")
-_R = TypeVar("_R")
-_FILES_PER_TASK = 8
 _RECORD_LIMIT = 1 << 29
 _FAULTS_OF_THE_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG}
 
@@ -29,6 +24,9 @@ _FAULTS_OF_THE_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, e
 class BadFile(NamedTuple):
     path: str
     cause: str
+
+
+_Loaded: TypeAlias = tuple[bytes, bytes, bool] | BadFile
 
 
 class PackResult(NamedTuple):
@@ -69,7 +67,7 @@ def write_outputs(
         if ray:
             loading = _load_on_ray(root, recipe, items, threads)
         else:
-            loading = _in_order(partial(_load, root, recipe), items, threads or _core.cores())
+            loading = map_on_threads(partial(_load, recipe, root), items, threads or _core.cores())
         loaded = stack.enter_context(closing(loading))
         sealed = []
         for output in outputs:
@@ -78,7 +76,10 @@ def write_outputs(
                 for item, outcome in zip(output.items, loaded, strict=False):
                     advance(1)
                     if isinstance(outcome, BadFile):
-                        skipped.append(outcome if skip_bad else _fail(outcome))
+                        if not skip_bad:
+                            advice = "Nothing was written; --skip-bad leaves such files out"
+                            raise ValueError(f"{outcome.path}: {outcome.cause}. {advice}")
+                        skipped.append(outcome)
                         continue
                     data, entry_points, was_reencoded = outcome
                     key = records if item.key is None else item.key
@@ -104,16 +105,9 @@ def _check(items: Sequence[Item], root: str, recipe: Recipe, threads: int | None
         raise ValueError(f"threads must be 1 or more, not {threads}")
     os.scandir(root).close()
     # Most, not all: images without objects have no boxes.
-    if recipe.center_crop and 2 * sum(_core.is_detection_label(i.labels) for i in items) > len(
-        items
-    ):
+    have_boxes = (_core.is_detection_label(item.labels) for item in items)
+    if recipe.center_crop and 2 * sum(have_boxes) > len(items):
         raise ValueError("the labels are boxes, which would no longer fit cropped images")
-
-
-def _fail(bad: BadFile) -> BadFile:
-    raise ValueError(
-        f"{bad.path}: {bad.cause}. Nothing was written; --skip-bad leaves such files out"
-    )
 
 
 def _record(item: Item, key: int, data: bytes) -> bytes:
@@ -145,7 +139,7 @@ def _locate(root: str, name: str) -> str:
     return next(filter(os.path.exists, paths), paths[0])
 
 
-def _load(root: str, recipe: Recipe, item: Item) -> tuple[bytes, bytes, bool] | BadFile:
+def _load(recipe: Recipe, root: str, item: Item) -> _Loaded:
     path = _locate(root, item.path)
     try:
         check_path(item.path)
@@ -167,30 +161,8 @@ def _load(root: str, recipe: Recipe, item: Item) -> tuple[bytes, bytes, bool] | 
 
 def _load_on_ray(
     root: str, recipe: Recipe, items: Sequence[Item], busy: int | None
-) -> Generator[tuple[bytes, bytes, bool] | BadFile, None, None]:
-    loading = in_order_on_ray(lambda root, item: _load(root, recipe, item), root, items, busy)
-    with closing(loading):
+) -> Generator[_Loaded, None, None]:
+    with closing(map_on_ray(partial(_load, recipe), root, items, busy)) as loading:
         for item, outcome in zip(items, loading, strict=True):
             # Tried again here, so that a file which only a worker cannot read is not skipped.
-            yield _load(root, recipe, item) if isinstance(outcome, BadFile) else outcome
-
-
-def _in_order(
-    work: Callable[[_T], _R], items: Sequence[_T], threads: int
-) -> Generator[_R, None, None]:
-    """`map` on threads, with only a few results waiting at a time."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(threads)
-    tasks = (
-        pool.submit(list, map(work, items[start : start + _FILES_PER_TASK]))
-        for start in range(0, len(items), _FILES_PER_TASK)
-    )
-    try:
-        waiting = deque(islice(tasks, 2 * threads))
-        while waiting:
-            results = waiting.popleft().result()
-            waiting.extend(islice(tasks, 1))
-            yield from results
-    finally:
-        pool.shutdown(cancel_futures=True)
+            yield _load(recipe, root, item) if isinstance(outcome, BadFile) else outcome

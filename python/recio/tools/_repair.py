@@ -4,11 +4,11 @@ import os
 from typing import Any, NamedTuple
 
 from recio import _core, _files
+from recio._classes import class_names
 from recio._types import Key, StrPath
 from recio.tools._index import KEY_NOTES
 from recio.tools._outputs import Outputs
 from recio.tools._progress import progress_bar
-from recio.tools._source import class_names
 
 
 class LostRange(NamedTuple):

@@ -11,9 +11,9 @@ from recio._boxes import unpack_boxes
 from recio._errors import CorruptionError
 from recio._headers import unpack
 from recio._types import Array, Key, StrPath
+from recio.tools._destinations import already_exists, is_input
 from recio.tools._folders import extension
 from recio.tools._key_lists import positions_of_keys
-from recio.tools._pack import already_exists, is_input
 from recio.tools._progress import progress_bar
 from recio.tools._source import DETECTION, Source, open_readable, spread
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from recio import _core, _files
+from recio import _core
+from recio._classes import class_names
 from recio._errors import CorruptionError
 from recio._types import StrPath
-from recio.tools._pack import CLASSES, read_classes
 from recio.tools._progress import progress_bar
 
 IMAGES, FACES, DETECTION = "images", "face set", "detection set"
@@ -23,11 +23,6 @@ def spread(positions: Sequence[int], count: int) -> Sequence[int]:
     if total <= count:
         return positions
     return [positions[n * (total - 1) // max(count - 1, 1)] for n in range(count)]
-
-
-def class_names(rec: StrPath) -> list[str] | None:
-    path = _core.side_file(rec, CLASSES)
-    return read_classes(path) if _files.exists(path) else None
 
 
 class Source:

@@ -14,9 +14,9 @@ from recio.tools._copying import (
     open_source,
     refuse_repeated_keys,
 )
+from recio.tools._destinations import shard_paths
 from recio.tools._key_lists import positions_of_keys, read_key_list
 from recio.tools._outputs import Outputs
-from recio.tools._pack import shard_paths
 from recio.tools._source import Source
 
 
