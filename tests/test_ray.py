@@ -273,11 +273,11 @@ def test_packing_survives_a_killed_worker_and_files_it_cannot_read(
     local = recio.tools.pack(photos, tmp_path / "local/a.rec", skip_bad=True)
     die, driver, load = dying_once(tmp_path / "killed"), os.getpid(), _packer._load
 
-    def unreliable(root, recipe, item):
+    def unreliable(recipe, root, item):
         if os.getpid() != driver and item.path == "1/40.jpg":
             die()
             return _packer.BadFile(item.path, "Permission denied")
-        return load(root, recipe, item)
+        return load(recipe, root, item)
 
     monkeypatch.setattr(_packer, "_load", unreliable)
     remote = recio.tools.pack(photos, tmp_path / "ray/a.rec", skip_bad=True, ray=True)
@@ -293,7 +293,7 @@ def test_a_bad_file_stops_packing(address, tmp_path, photos):
 
 def test_a_source_that_workers_lack_is_named(address, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent.*must share"):
-        next(_packer.in_order_on_ray(max, str(tmp_path / "absent"), ["a"], None))
+        next(_packer.map_on_ray(max, str(tmp_path / "absent"), ["a"], None))
 
 
 def test_the_command_names_the_extra(folder, rec):

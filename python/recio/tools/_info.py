@@ -117,7 +117,7 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
 
 def _declared_identities(property_file: str) -> int | None:
     try:
-        return int(_files.read(property_file).split(b",")[0])
+        return int(_files.read(property_file).decode("utf-8-sig").split(",")[0])
     except (OSError, ValueError):
         return None
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 
 from recio._types import Key, StrPath
-from recio.tools._lists import MAX_TITLE_LINES, THOUSANDS, WHOLE_NUMBER, content_lines
+from recio.tools._lists import MAX_LABELS, MAX_TITLE_LINES, THOUSANDS, WHOLE_NUMBER, content_lines
 from recio.tools._source import Source
 
 _PADDING = " \t\n,;|\xa0"
 _KEY_COLUMNS = {"key", "keys", "id", "idx", "index"}
-_FIRST_CELL = re.compile(r'"((?:[^"]|"")*)"|[^\t,;|]*')
+_NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
+_FIRST_CELL = re.compile(r'"((?:[^"]|""){0,65536})"|[^\t,;|]*')
 
 
 def positions_of_keys(keys: Iterable[Key], source: Source) -> list[int]:
@@ -30,7 +31,9 @@ def read_key_list(path: StrPath, source: Source, notes: list[str]) -> list[int]:
         key, position, has_columns = _find(line, source)
         is_title = position is None and not chosen.positions and not re.match(r"[-+]?[0-9]", key)
         if is_title and len(titles) < MAX_TITLE_LINES:
-            names = [name.strip(' "').lower() for name in re.split(r"[\t,;|]", line)]
+            names = [
+                name.strip(' "').lower() for name in re.split(r"[\t,;|]", line, maxsplit=MAX_LABELS)
+            ]
             if names[0] not in _KEY_COLUMNS and _KEY_COLUMNS.intersection(names):
                 raise ValueError(f"{path}, line {number}: the keys must be the first column")
             titles.append(f"line {number}, {line[:60]!r}")
@@ -64,12 +67,14 @@ def _find(line: str, source: Source) -> tuple[str, int | None, bool]:
     cell = _FIRST_CELL.match(line)
     assert cell  # The pattern matches the empty string too.
     first = cell[0].strip() if cell[1] is None else cell[1].replace('""', '"').strip()
-    readings = {line: False, line.split("\t")[0].strip(): "\t" in line}
+    readings = {line: False, line.partition("\t")[0].strip(): "\t" in line}
     readings.setdefault(first, cell.end() < len(line))
-    word = (first.split() or [""])[0]
+    word = (first.split(maxsplit=1) or [""])[0]
     if WHOLE_NUMBER.fullmatch(word):
         readings.setdefault(word, True)
     for text, has_columns in readings.items():
+        if _NOT_UTF8.search(text):
+            continue
         position = source.file.find(text)
         if position is None and "," not in text and (whole := WHOLE_NUMBER.fullmatch(text)):
             position = source.file.find(int(whole[1]))

@@ -5,15 +5,24 @@ import math
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import dropwhile
+from operator import not_
 from typing import NamedTuple
 
 from recio._types import StrPath
 
 MAX_TITLE_LINES = 8
-_NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|inf)"
-_STARTS_WITH_KEY = re.compile(r'[\s,;|]*"?\s*[-+]?[0-9][0-9.]*\s*"?\s*([\t,;|]|(?<=\s)|$)')
-_SPACED_NUMBERS = re.compile(rf"(?:{_NUMBER}\s+)+")
-WHOLE_NUMBER = re.compile(r"([-+]?[0-9]+)(?:[.,]0*)?")
+MAX_LABELS = 1 << 18
+_TOO_MANY_LABELS = "a line has at most 2^18 labels"
+_MAX_LINE = 1 << 24  # characters: room for that many of the longest float32
+# Where a quantifier is possessive (`++`), backtracking would take quadratic time or worse.
+_NUMBER = r"[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|nan|inf)"
+_STARTS_WITH_KEY = re.compile(
+    r'[\s,;|]*+"?\s*+[-+]?[0-9][0-9.]*+[^\S\t]*+"?[^\S\t]*+([\t,;|]|(?<=\s)|$)'
+)
+_SPACED_NUMBERS = re.compile(rf"(?:{_NUMBER}\s++){{1,{MAX_LABELS + 2}}}")
+WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,100})(?:[.,]0*)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
@@ -29,21 +38,29 @@ class Item(NamedTuple):
 def content_lines(path: StrPath) -> Iterator[tuple[int, str]]:
     """Each line that is more than a blank or a spreadsheet's empty row, and its number."""
     with open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
-        yield from ((n, line) for n, line in enumerate(lines, 1) if line.strip(' \t\n,;|"\xa0'))
+        for number, line in enumerate(iter(partial(lines.readline, _MAX_LINE + 1), ""), 1):
+            if "\0" in line:
+                raise ValueError(f"{path}, line {number}: it has a zero byte. Save lists as UTF-8")
+            if len(line) > _MAX_LINE:
+                raise ValueError(f"{path}, line {number}: a line has at most 2^24 characters")
+            if line.strip(' \t\n,;|"\xa0'):
+                yield number, line
 
 
 def read_list(path: StrPath) -> list[Item]:
     """Reads a list as programs write it and as people save it. Errors name the line."""
     items: list[Item] = []
     line_of_key: dict[int | None, int] = {}
+    first_line_of_count: tuple[dict[int, int], ...] = ({}, {})  # without a gap, and with one
     titles: list[str] = []
     for number, line in content_lines(path):
         try:
-            item = _parse_line(line.strip())
+            item, has_gap = _parse_line(line.strip())
+            first_line_of_count[has_gap].setdefault(len(item.labels), number)
             if line_of_key.setdefault(item.key, number) != number:
                 raise ValueError(f"key {item.key} is on line {line_of_key[item.key]} too")
             items.append(item)
-        except ValueError as error:
+        except (ValueError, csv.Error) as error:
             problem = f"{path}, line {number}: {error}"
             if items or not _is_title(line):
                 raise ValueError(problem) from None
@@ -53,12 +70,17 @@ def read_list(path: StrPath) -> list[Item]:
     if not items:
         # The first line may well be a title, and then the second shows the cause.
         raise ValueError(titles[:2][-1] if titles else f"{path}: the list is empty")
+    # A gap is a doubled tab if the other lines have as many labels. If not, labels would shift.
+    whole, gapped = first_line_of_count
+    if whole and (odd := [number for count, number in gapped.items() if count not in whole]):
+        raise ValueError(f"{path}, line {odd[0]}: a label is empty")
     return items
 
 
 def _is_title(line: str) -> bool:
     """A line with a key or a file name in it is a record, however damaged."""
-    has_file_name = re.search(r"[0-9][\s,;|].*\.[a-zA-Z]\w{1,3}\W*$", line)
+    after_number = re.split(r"[0-9][\s,;|]", line, maxsplit=1)[1:]
+    has_file_name = after_number and re.search(r"\.[a-zA-Z]\w{1,3}\W*+$", after_number[0])
     has_key = _STARTS_WITH_KEY.match(line)
     return not has_file_name and not (has_key and has_key[1])
 
@@ -68,33 +90,37 @@ def _fields(line: str) -> list[str]:
     separator = "\t" if "\t" in line else start and start[1]
     if not separator:
         fields = [line]
+    elif line.count(separator) > 4 * MAX_LABELS:  # before they take memory; some may be padding
+        raise ValueError(_TOO_MANY_LABELS)
     elif '"' in line:
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         fields = line.split(separator)
-    text = [field.strip() for field in fields]
+    text = list(dropwhile(not_, map(str.strip, fields)))
     while text and not text[-1]:
         text.pop()
-    while text and not text[0]:
-        text.pop(0)
     # Where spaces stand for tabs, the path is whatever follows the numbers.
     if len(text) < 3 and (numbers := _SPACED_NUMBERS.match(spaced := " ".join(text))):
         return [*numbers[0].split(), spaced[numbers.end() :].strip('"')]
     return text
 
 
-def _parse_line(line: str) -> Item:
+def _parse_line(line: str) -> tuple[Item, bool]:
+    """Also whether an empty cell follows the key."""
     fields = _fields(line)
-    if len(fields) < 3:
+    if len(fields) < 3 or not fields[-1]:
         raise ValueError(f"{line[:60]!r} is not a key, one or more labels and a path")
     key = WHOLE_NUMBER.fullmatch(fields[0])
     if not key or THOUSANDS.fullmatch(fields[0]) or not 0 <= int(key[1]) < 2**63:
         raise ValueError(f"the key {fields[0][:60]!r} is not a whole number from 0 to 2^63")
     # Empty cells pad a spreadsheet's short rows, or come of doubled tabs.
-    cells = " ".join(fields[1:-1]).split()
-    if not cells or ("" in fields and fields[1] and "" in fields[1 : 1 + len(cells)]):
+    # Only plain spaces divide a cell, since others mark thousands.
+    cells = re.split(" +", " ".join(fields[1:-1]).strip(), maxsplit=MAX_LABELS)
+    if len(cells) > MAX_LABELS:
+        raise ValueError(_TOO_MANY_LABELS)
+    if not cells[0] or ("" in fields and fields[1] and "" in fields[1 : 1 + len(cells)]):
         raise ValueError("a label is empty")
-    return Item(int(key[1]), tuple(map(_label, cells)), fields[-1])
+    return Item(int(key[1]), tuple(map(_label, cells)), fields[-1]), not fields[1]
 
 
 def _label(text: str) -> float:
