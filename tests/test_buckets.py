@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 
+import boto3
 import numpy as np
 import pytest
 
@@ -44,6 +45,10 @@ def url(proxy, tmp_path):
     return f"s3://data/{tmp_path.name}/a b.rec"
 
 
+def remove(url):
+    boto3.client("s3").delete_object(Bucket="data", Key=url.removeprefix("s3://data/"))
+
+
 def stored(url):
     return sorted(
         name.rpartition("/")[2] for name in recio._core.list_objects(os.path.dirname(url))
@@ -60,7 +65,7 @@ def test_every_way_of_reading(url, checksums):
     assert [reader.by_key(n) for n in order[:9]] == [reader.view(n) for n in order[:9]]
     assert recio.Reader(Path(url))[100] == records[100]
     assert stored(url) == ["a b.idx", "a b.rec", *["a b.recx"] * checksums]
-    recio._core.remove_object(url.replace(".rec", ".idx"))
+    remove(url.replace(".rec", ".idx"))
     assert list(recio.Reader(url)) == records
 
 
@@ -133,7 +138,7 @@ def test_a_stop_at_any_request_leaves_the_old_or_the_new(proxy, url, old, checks
     new, seen = {1: b"new1", 0: b"new0"}, set()
     for stop in itertools.count(6):
         stop_after(math.inf)
-        recio._core.remove_object(url)
+        remove(url)
         before = old and write(url, old) and contents()
         stop_after(stop)
         with contextlib.suppress(PermissionError):
@@ -158,7 +163,7 @@ def test_an_object_that_changes_under_a_reader(url):
     for _ in range(2):
         with pytest.raises(recio.CorruptionError, match="while it was open"):
             reader.read_many([5])
-        recio._core.remove_object(url)
+        remove(url)
 
 
 def read_back(reader):
@@ -248,7 +253,7 @@ def test_the_commands(tmp_path, folder, url):
     run("pack", folder, url)
     assert "--force" in command("recio", "pack", folder, url).stderr
     records, other = list(recio.Reader(url)), url.replace("a b", "b")
-    recio._core.remove_object(url.replace(".rec", ".idx"))
+    remove(url.replace(".rec", ".idx"))
     run("index", url)
     run("verify", url, "--decode")
     assert "a b.idx" in run("info", url) and "cat" in run("ls", url)

@@ -145,3 +145,14 @@ def test_old_leftovers_under_other_names_are_removed(tmp_path):
     python("import recio, sys; recio.save(sys.argv[1], {})", tmp_path / "step3.rec")
     assert set(os.listdir(tmp_path)) == {*kept, ".recent.rec.partial", "step3.rec"}
     busy.discard()
+
+
+def test_a_run_with_other_shards_removes_what_a_killed_one_left(tmp_path, folder, rec):
+    for name in (
+        "a-00000-of-00009.rec.partial",
+        "a-00000-of-00009.lst.partial",
+        "a.rec.unfinished",
+    ):
+        (tmp_path / f".{name}").touch()
+    recio.tools.pack(folder, rec, shards=2)
+    assert not list(tmp_path.glob(".*"))

@@ -40,13 +40,6 @@ def read(path: StrPath) -> bytes:
     return _core.read_object(path) if is_url(path) else Path(path).read_bytes()
 
 
-def remove(path: StrPath) -> None:
-    if is_url(path):
-        _core.remove_object(path)
-    else:
-        Path(path).unlink(missing_ok=True)
-
-
 def make_folder_for(path: StrPath) -> None:
     if not is_url(path):
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)

@@ -76,6 +76,7 @@ JOBS = {
     "pack": pack,
     "pack shards": partial(pack, shards=(2, 2)),
     "pack fewer shards": partial(pack, shards=(3, 2)),
+    "pack shards over one file": partial(pack, shards=(1, 2)),
     "split": split,
     "index": index,
     "write as MXNet": write_as_mxnet,

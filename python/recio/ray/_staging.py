@@ -1,6 +1,7 @@
 """A hidden folder for a job's shards, which one rename publishes."""
 
 import errno
+import glob
 import os
 import shutil
 import uuid
@@ -23,7 +24,8 @@ class Staging:
         if os.path.exists(self.folder) and os.listdir(self.folder):
             raise FileExistsError(errno.EEXIST, "The folder must be new or empty", self.folder)
         parent, name = os.path.split(self.folder)
-        self._hidden = os.path.join(parent, f".{name}.{uuid.uuid4().hex}.partial")
+        self._prefix = os.path.join(parent, f".{name}")
+        self._hidden = f"{self._prefix}.{uuid.uuid4().hex}.partial"
 
     def __enter__(self) -> Self:
         os.makedirs(self._hidden)
@@ -53,12 +55,19 @@ class Staging:
         _sync(whole)
         if os.path.exists(self.folder):
             shutil.copymode(self.folder, whole)
+            # Windows renames nothing over a folder, even an empty one.
+            os.rmdir(self.folder)
         os.rename(whole, self.folder)
         _sync(os.path.dirname(self.folder))
+        # Those of killed drivers. One that still runs would fail now, since the folder is taken.
+        for other in glob.glob(f"{glob.escape(self._prefix)}.{'[0-9a-f]' * 32}.partial"):
+            shutil.rmtree(other, ignore_errors=True)
         return [os.path.join(self.folder, name) for name in names]
 
 
 def _sync(folder: str) -> None:
+    if os.name == "nt":  # It cannot open a folder.
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

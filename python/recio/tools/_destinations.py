@@ -4,6 +4,7 @@ import contextlib
 import errno
 import glob
 import os
+import re
 from collections.abc import Sequence
 
 from recio import _core, _files
@@ -30,8 +31,9 @@ def shard_paths(out: str, shards: int) -> list[str]:
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < 4 * shards + 256:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        if 0 <= soft < (needed := 4 * shards + 256):
+            # macOS has no hard limit, and refuses an unlimited soft one.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed if hard < 0 else hard, hard))
     stem, suffix = os.path.splitext(out)
     return [f"{stem}-{n:05}-of-{shards:05}{suffix}" for n in range(shards)] if shards > 1 else [out]
 
@@ -42,19 +44,30 @@ def existing_shards(out: str) -> list[str]:
     return _files.matches(f"{glob.escape(stem)}-{digits}-of-{digits}{suffix}")
 
 
+def _stopped_runs(out: str) -> set[str]:
+    """`out` or its shards, where a killed run has left hidden files."""
+    stem, suffix = os.path.splitext(os.path.basename(out))
+    folder = out.removesuffix(stem + suffix)
+    hidden = map(os.path.basename, _files.matches(glob.escape(f"{folder}.{stem}") + "*"))
+    name = rf"{re.escape(stem)}(-[0-9]{{5}}-of-[0-9]{{5}})?{re.escape(suffix)}"
+    pattern = re.compile(rf"\.({name})\.(partial|commit|unfinished)")
+    return {folder + found[1] for found in map(pattern.fullmatch, hidden) if found}
+
+
 def check_outputs(out: str, paths: Sequence[str], inputs: Sequence[str], force: bool) -> list[str]:
     """Returns the files of an earlier run with other shards, which a glob would mix with ours."""
-    earlier = [out, *existing_shards(out)]
+    stopped = _stopped_runs(out)
+    earlier = [out, *existing_shards(out), *stopped]
     current = set(paths)
     outdated = []
     for rec in dict.fromkeys([*paths, *earlier]):
         if is_input(rec, inputs):
             raise ValueError(f"{rec} is an input, so it cannot be the output")
-        if rec not in current and not _files.exists(rec):
+        if rec not in current and rec not in stopped and not _files.exists(rec):
             continue
         for path in (rec, *_core.side_files(rec)):
-            if _files.exists(path) and not is_input(path, inputs):
-                if not force:
+            if not is_input(path, inputs):
+                if not force and _files.exists(path):
                     raise already_exists(path)
                 if rec not in current:
                     outdated.append(path)

@@ -64,10 +64,7 @@ class Outputs(ExitStack):
             self.callback(self._sealed[-1].discard)
 
     def publish(self) -> None:
-        for dataset in self._sealed:
-            dataset.publish()
-        for path in self._outdated:
-            _files.remove(path)
+        _core.publish(self._sealed, self._outdated)
 
 
 def _own_files(rec: StrPath) -> set[str]:

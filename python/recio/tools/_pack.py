@@ -104,9 +104,8 @@ def pack(
         skip_bad=skip_bad,
         progress=progress,
         ray=ray,
+        outdated=outdated,
     )
-    for path in outdated:
-        _files.remove(path)
     if result.reencoded and not changes:
         notes.append(
             f"{result.reencoded} images were re-encoded: they had an EXIF rotation or a rare format"

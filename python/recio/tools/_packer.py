@@ -56,6 +56,7 @@ def write_outputs(
     skip_bad: bool,
     progress: bool,
     ray: bool = False,
+    outdated: Sequence[str] = (),
 ) -> PackResult:
     """Publishes the outputs only when all are whole, so a failure changes no existing file."""
     items = [item for output in outputs for item in output.items]
@@ -93,8 +94,7 @@ def write_outputs(
                 stack.callback(sealed[-1].discard)
         if not records:
             raise ValueError(f"no image could be packed; the first: {': '.join(skipped[0])}")
-        for dataset in sealed:
-            dataset.publish()
+        _core.publish(sealed, outdated)
     return PackResult([output.path for output in outputs], records, reencoded, None, skipped, [])
 
 

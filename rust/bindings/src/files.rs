@@ -54,12 +54,6 @@ pub fn read_object(py: Python<'_>, url: PathBuf) -> PyResult<Vec<u8>> {
         .or_raise()
 }
 
-#[pyfunction]
-pub fn remove_object(py: Python<'_>, url: PathBuf) -> PyResult<()> {
-    py.detach(|| request(&url, |store, url| store.remove(url)))
-        .or_raise()
-}
-
 /// The URL of each object under a folder.
 #[pyfunction]
 pub fn list_objects(py: Python<'_>, folder: PathBuf) -> PyResult<Vec<String>> {

@@ -29,9 +29,7 @@ mod _core {
         arrays::{ArrayFile, ArrayWriter, PlainFile, StagedFile},
         cursor::Cursor,
         excerpt::Excerpts,
-        files::{
-            file_size, is_url, list_objects, read_object, remove_object, side_file, side_files,
-        },
+        files::{file_size, is_url, list_objects, read_object, side_file, side_files},
         header::{is_detection_label, pack_record, unpack_header},
         images::Images,
         inspect::inspect_image,

@@ -183,7 +183,9 @@ impl Writer {
 
     /// Publishes the dataset. If any write has failed, it raises and leaves the old one in place.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self._seal(py)?.publish(py)
+        let sealed = self._seal(py)?.0;
+        py.detach(|| sealed.map_or(Ok(()), recio_format::Sealed::publish))
+            .or_raise()
     }
 
     fn _seal(&self, py: Python<'_>) -> PyResult<Sealed> {
@@ -261,12 +263,6 @@ pub fn publish(
 
 #[pymethods]
 impl Sealed {
-    fn publish(&mut self, py: Python<'_>) -> PyResult<()> {
-        let sealed = self.0.take();
-        py.detach(|| sealed.map_or(Ok(()), recio_format::Sealed::publish))
-            .or_raise()
-    }
-
     fn discard(&mut self) {
         self.0 = None;
     }

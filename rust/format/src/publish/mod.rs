@@ -132,8 +132,13 @@ pub(crate) fn commit_together(
         return publication.commit(change);
     }
     let old = outdated.iter().filter(|path| files::is_rec(path)).cloned();
+    let old = Vec::from_iter(old);
+    for rec in &old {
+        // Refuses if it has a writer, and clears away what a stopped one left.
+        drop(Publication::begin(rec, true)?);
+    }
     let new = datasets.iter().map(|(new, _)| new.rec_path().to_owned());
-    let marked = Vec::from_iter(old.chain(new));
+    let marked = Vec::from_iter(old.into_iter().chain(new));
     marked.iter().try_for_each(|rec| unfinished::mark(rec))?;
     for (publication, change) in datasets {
         publication.commit_keeping_mark(change)?;
