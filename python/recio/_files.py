@@ -40,13 +40,6 @@ def read(path: StrPath) -> bytes:
     return _core.read_object(path) if is_url(path) else Path(path).read_bytes()
 
 
-def remove(path: StrPath) -> None:
-    if is_url(path):
-        _core.remove_object(path)
-    else:
-        Path(path).unlink(missing_ok=True)
-
-
 def make_folder_for(path: StrPath) -> None:
     if not is_url(path):
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
@@ -72,4 +65,6 @@ def _fits(names: list[str], parts: list[str]) -> bool:
         return not names and set(parts) <= {"**"}
     if parts[0] == "**":
         return _fits(names, parts[1:]) or _fits(names[1:], parts)
+    if names[0].startswith(".") and not parts[0].startswith("."):
+        return False
     return fnmatch.fnmatchcase(names[0], parts[0]) and _fits(names[1:], parts[1:])

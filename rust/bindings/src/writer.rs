@@ -183,7 +183,9 @@ impl Writer {
 
     /// Publishes the dataset. If any write has failed, it raises and leaves the old one in place.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self._seal(py)?.publish(py)
+        let sealed = self._seal(py)?.0;
+        py.detach(|| sealed.map_or(Ok(()), recio_format::Sealed::publish))
+            .or_raise()
     }
 
     fn _seal(&self, py: Python<'_>) -> PyResult<Sealed> {
@@ -244,14 +246,23 @@ impl Drop for Writer {
 #[pyclass(module = "recio._core")]
 pub struct Sealed(Option<recio_format::Sealed>);
 
+/// Publishes the datasets as one job, which also removes the `outdated` files.
+#[pyfunction]
+pub fn publish(
+    py: Python<'_>,
+    mut datasets: Vec<PyRefMut<'_, Sealed>>,
+    outdated: Vec<PathBuf>,
+) -> PyResult<()> {
+    let datasets = datasets
+        .iter_mut()
+        .filter_map(|sealed| sealed.0.take())
+        .collect();
+    py.detach(|| recio_format::Sealed::publish_together(datasets, &outdated))
+        .or_raise()
+}
+
 #[pymethods]
 impl Sealed {
-    fn publish(&mut self, py: Python<'_>) -> PyResult<()> {
-        let sealed = self.0.take();
-        py.detach(|| sealed.map_or(Ok(()), recio_format::Sealed::publish))
-            .or_raise()
-    }
-
     fn discard(&mut self) {
         self.0 = None;
     }
