@@ -1,15 +1,17 @@
 """Reads any store, and undoes what `_writing` did to fit a tree into it."""
 
+import math
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from recio._types import Array, StrPath
 from recio.arrays import _values
-from recio.arrays._boxes import Box
+from recio.arrays._boxes import PIECE_BYTES, Box, shape_of, split_index
 from recio.arrays._dtypes import DType, Spec, from_name, recast, stands_for
+from recio.arrays._limits import LimitError, Tally, check_shape, room_for
 from recio.arrays._tree import from_outline, nest
 from recio.arrays.stores import store_for
 from recio.arrays.stores.base import MALFORMED, Store
@@ -28,13 +30,19 @@ class Archive:
             for name, dtype_name in store.note.get("dtypes", {}).items():
                 spec, true = store.specs.get(name), from_name(dtype_name)
                 if spec and stands_for(spec.dtype, true):
+                    check_shape(spec.shape, true.itemsize)
                     self._dtypes[name] = true
         except MALFORMED as error:
             raise store.damaged(f"recio's note in it is not valid ({error})") from error
+        try:
+            Tally().add_keys("", self.names)
+        except LimitError as error:
+            raise ValueError(f"{self.path}: {error}") from None
 
     @classmethod
-    def open(cls, path: StrPath) -> Self:
-        return cls(store_for(path)(os.fspath(path)))
+    def open(cls, path: StrPath, store: type[Store] | None = None) -> Self:
+        with room_for(0, os.fspath(path)):
+            return cls((store or store_for(path))(os.fspath(path)))
 
     def __enter__(self) -> Self:
         return self
@@ -67,7 +75,14 @@ class Archive:
     def read(self, name: str, box: Box) -> Array:
         if name in self.values:
             return _as_array(self.values[name])
-        return self._true(name, self.store.read(name, box))
+        itemsize = self._dtypes.get(name, self.store.spec(name).dtype).itemsize
+        with room_for(math.prod(shape_of(box)) * itemsize, self.path, name):
+            return self._true(name, self.store.read(name, box))
+
+    def piece(self, name: str, index: Any, dtype: DType) -> Array:
+        """One of an array's `slabs`, cast to a dtype that is known to hold it."""
+        shape = () if name in self.values else self.store.spec(name).shape
+        return recast(self.read(name, split_index(shape, index)[0]), dtype)
 
     def read_into(self, name: str, out: Array) -> bool:
         """Fills an array of the right shape without a copy, if that can be done."""
@@ -83,29 +98,49 @@ class Archive:
             names = list(names)
             leaves = self.store.read_many([name for name in names if name not in self.values])
             leaves |= {name: self.values[name] for name in names if name in self.values}
-        converted: dict[Hashable, Array] = {}
-        for name in self._dtypes.keys() & leaves.keys():
-            if (origin := self.origin(name)) not in converted:
-                converted[origin] = self._true(name, leaves[name])
-                converted[origin].flags.writeable = not mmap
-            leaves[name] = converted[origin]
+        if stand_ins := self._dtypes.keys() & leaves.keys():
+            self._convert(leaves, stand_ins, mmap)
         for name in self.scalars.keys() & leaves.keys():
             if isinstance(array := leaves[name], np.ndarray) and not array.ndim:
                 leaves[name] = array.item() if self.scalars[name] == "python" else array[()]
         return leaves
 
+    def _convert(self, leaves: dict[str, Any], names: set[str], is_read_only: bool) -> None:
+        keys = {name: (self.origin(name), self._dtypes[name]) for name in names}
+        named = {key: name for name, key in keys.items()}
+        nbytes = sum(leaves[name].size * dtype.itemsize for (_, dtype), name in named.items())
+        with room_for(nbytes, self.path):
+            arrays = {key: self._true(name, leaves[name]) for key, name in named.items()}
+        for array in arrays.values():
+            array.flags.writeable = not is_read_only
+        leaves |= {name: arrays[key] for name, key in keys.items()}
+
+    def batches(self, names: Iterable[str]) -> Iterator[dict[str, Any]]:
+        """The `leaves`, about a piece at a time. Small arrays share blocks, so they go together."""
+        batch, size = [], 0
+        for name in self.store.in_order(names):
+            batch.append(name)
+            size += spec.nbytes if (spec := self.store.specs.get(name)) else 0
+            if size >= PIECE_BYTES:
+                yield self.leaves(batch)
+                batch, size = [], 0
+        if batch:
+            yield self.leaves(batch)
+
     def tree(self, leaves: dict[str, Any]) -> Any:
         """The saved containers around a leaf for every name."""
-        if "tree" not in self.store.note:
+        with room_for(0, self.path):
+            if "tree" in self.store.note:
+                unplaced = leaves.copy()
+                try:
+                    tree = from_outline(self.store.note["tree"], unplaced.pop)
+                    if not unplaced:
+                        return tree
+                except KeyError:
+                    pass
+                except MALFORMED as error:
+                    raise self.store.damaged(f"its tree is not valid ({error})") from error
             return nest(leaves)
-        unplaced = leaves.copy()
-        try:
-            tree = from_outline(self.store.note["tree"], unplaced.pop)
-        except KeyError:
-            return nest(leaves)
-        except MALFORMED as error:
-            raise self.store.damaged(f"its tree is not valid ({error})") from error
-        return nest(leaves) if unplaced else tree
 
     def _true(self, name: str, array: Array) -> Array:
         try:

@@ -3,6 +3,7 @@
 import ast
 import functools
 import math
+import re
 import warnings
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,8 +11,12 @@ import numpy as np
 
 from recio._extras import require
 from recio._types import Array
+from recio.arrays._limits import MAX_DTYPE_TEXT
 
 DType: TypeAlias = np.dtype[Any]
+
+# NumPy takes more, but dies dividing by zero on a unit of time such as `[ns/0]`.
+_PLAIN_NAME = re.compile(r"[<>|=]?[\w?]+(\[([1-9]\d{0,8})?[a-zA-Z]+\])?")
 
 
 class Spec(NamedTuple):
@@ -48,15 +53,55 @@ def name_of(dtype: DType) -> str | None:
     elif dtype.hasobject:
         return None
     else:
-        with warnings.catch_warnings(action="ignore"):  # h5py's metadata is dropped
-            name = repr(np.lib.format.dtype_to_descr(dtype))
-    return name if from_name(name) == dtype else None
+        name = repr(descr_of(dtype))
+    try:
+        return name if from_name(name) == dtype else None
+    except ValueError:
+        return None
 
 
 def from_name(name: str) -> DType:
+    if len(name) > MAX_DTYPE_TEXT:
+        raise ValueError(f"a dtype's text has more than {MAX_DTYPE_TEXT:,} characters")
     if name.startswith("["):
-        return np.lib.format.descr_to_dtype(ast.literal_eval(name))
-    return np.dtype(name) if name[0] in "<>|OT" else ml_dtype(name)
+        return from_descr(literal(name))
+    return from_descr(name) if name[0] in "<>|OT" else ml_dtype(name)
+
+
+def descr_of(dtype: DType) -> Any:
+    """As the header of a `.npy` has it."""
+    with warnings.catch_warnings(action="ignore"):  # h5py's metadata is dropped
+        return np.lib.format.dtype_to_descr(dtype)
+
+
+def from_descr(descr: Any) -> DType:
+    if type(descr) not in (str, list) or not _is_plain(descr):
+        raise ValueError(f"{descr!r:.200} is no dtype")
+    dtype: DType = np.lib.format.descr_to_dtype(descr)
+    return dtype
+
+
+def _is_plain(descr: Any) -> bool:
+    match descr:
+        case str():
+            return bool(_PLAIN_NAME.fullmatch(descr))
+        case list():
+            return all(_is_plain(field[1]) and all(map(_is_shape, field[2:])) for field in descr)
+        case (item, shape):
+            return _is_plain(item) and _is_shape(shape)
+    return False
+
+
+def _is_shape(shape: Any) -> bool:
+    """NumPy reads anything else in a shape's place as another dtype."""
+    return all(type(length) is int for length in (shape if type(shape) is tuple else [shape]))
+
+
+def literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, MemoryError, RecursionError):  # the parser's words for "too deep"
+        raise ValueError(f"{text!r:.200} cannot be parsed") from None
 
 
 def stands_for(stored: DType, true: DType) -> bool:

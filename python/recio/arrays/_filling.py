@@ -1,6 +1,6 @@
 """The one routine that loads stored leaves into existing ones: check them all, then fill them."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +8,17 @@ import numpy as np
 
 from recio._types import Array
 from recio.arrays._archive import Archive
-from recio.arrays._boxes import PIECE_BYTES, slabs, split_index, whole
-from recio.arrays._dtypes import DType, is_lossless, is_same, recast, survives
+from recio.arrays._boxes import slabs, whole
+from recio.arrays._dtypes import is_lossless, is_same, recast, survives
 from recio.arrays._leaves import (
     SCALARS,
     assign,
-    identity,
     is_array,
-    is_jax,
     is_read_only,
     open_for_writing,
     spec_of,
 )
+from recio.arrays._ties import check_ties
 
 SMALL = 1 << 20
 
@@ -91,28 +90,12 @@ def _as_scalar(stored: Any, target: Any) -> Any:
             return cast
     except (TypeError, ValueError, OverflowError):
         pass
-    raise ValueError(f"the stored {value!r} would lose information as {type(target).__name__}")
+    raise ValueError(f"the stored {value!r:.100} would lose information as {type(target).__name__}")
 
 
-def check_ties(archive: Archive, names: Sequence[str], targets: Sequence[Any]) -> None:
-    """An array that stands under two names cannot take two different stored arrays."""
-    first_names: dict[Hashable, str] = {}
-    for name, target in zip(names, targets, strict=True):
-        if not is_array(target) or is_jax(target):
-            continue
-        first = first_names.setdefault(identity(target), name)
-        if archive.origin(first) == archive.origin(name):
-            continue
-        shape, dtype = spec_of(target)
-        for index in slabs(shape, dtype.itemsize):
-            one, other = (_piece(archive, key, shape, index, dtype) for key in (first, name))
-            if not (np.array_equal(one, other) or one.tobytes() == other.tobytes()):
-                cause = f"the target shares this array with {first!r}, but the stored ones differ"
-                raise ValueError(f"{archive.path}, key {name}: {cause}")
-
-
-def check_damage(archive: Archive, names: Sequence[str]) -> None:
-    """Before anything is overwritten, so that a damaged file leaves the targets as they were."""
+def check_together(archive: Archive, names: Sequence[str], targets: Sequence[Any]) -> None:
+    """The last checks before anything is overwritten: ties among the targets, and damage."""
+    check_ties(archive, names, targets)
     archive.store.check([name for name in names if archive.store.specs.get(name)])
 
 
@@ -121,38 +104,25 @@ def fill(archive: Archive, names: Sequence[str], targets: Sequence[Any]) -> list
     done: dict[Hashable, Any] = {}
     keys = [(archive.origin(name), id(target)) for name, target in zip(names, targets, strict=True)]
     jobs = dict(zip(keys, zip(names, targets, strict=True), strict=True))
-    small = []
+    small: dict[str, list[tuple[Hashable, Any]]] = {}
     for key, (name, target) in jobs.items():
         spec = archive.spec(name)
         if spec and spec.nbytes >= SMALL and (memory := open_for_writing(target)) is not None:
             _stream(archive, name, memory)
             done[key] = target
         else:
-            small.append((key, name, target, spec.nbytes if spec else 0))
-    for group in groups(small):
-        stored = archive.leaves([name for _, name, _, _ in group])
-        done |= {key: _loaded(stored[name], target) for key, name, target, _ in group}
+            small.setdefault(name, []).append((key, target))
+    for batch in archive.batches(small):
+        for name, stored in batch.items():
+            for job, target in small[name]:
+                done[job] = _loaded(stored, target)
     return [done[key] for key in keys]
-
-
-def groups(jobs: list[Any]) -> Iterator[list[Any]]:
-    """Small arrays share blocks, so they are read together."""
-    start = size = 0
-    for end, job in enumerate(jobs, 1):
-        size += job[-1]
-        if size >= PIECE_BYTES or end == len(jobs):
-            yield jobs[start:end]
-            start, size = end, 0
 
 
 def _stream(archive: Archive, name: str, memory: Array) -> None:
     if not archive.read_into(name, memory):
         for index in slabs(memory.shape, memory.itemsize):
-            memory[index] = _piece(archive, name, memory.shape, index, memory.dtype)
-
-
-def _piece(archive: Archive, name: str, shape: tuple[int, ...], index: Any, dtype: DType) -> Array:
-    return recast(archive.read(name, split_index(shape, index)[0]), dtype)
+            memory[index] = archive.piece(name, index, memory.dtype)
 
 
 def _loaded(stored: Any, target: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,6 +64,41 @@ def identity(leaf: Any) -> Hashable:
     return (*place, leaf.dtype, leaf.is_conj(), leaf.is_neg())
 
 
+class Footprint(NamedTuple):
+    """Where an array's items lie. `high` is the address after the last of them."""
+
+    device: str
+    low: int
+    high: int
+    address: int
+    strides: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: DType
+
+
+def footprint(leaf: Any) -> Footprint | None:
+    """None if it has no bytes, or they are not simply its items. Not for a JAX array."""
+    shape, dtype = spec_of(leaf)
+    if 0 in shape or not dtype.itemsize:
+        return None
+    if isinstance(leaf, np.ndarray):
+        device, address, strides = "cpu", leaf.ctypes.data, leaf.strides
+    elif is_cupy(leaf):
+        device, address, strides = f"cuda:{leaf.device.id}", leaf.data.ptr, leaf.strides
+    elif leaf.is_mkldnn or leaf.is_conj() or leaf.is_neg():
+        return None
+    else:
+        device, address = str(leaf.device), leaf.data_ptr()
+        strides = tuple(step * dtype.itemsize for step in leaf.stride())
+    low, high = address, address + dtype.itemsize
+    for length, step in zip(shape, strides, strict=True):
+        if step < 0:
+            low += (length - 1) * step
+        else:
+            high += (length - 1) * step
+    return Footprint(device, low, high, address, strides, shape, dtype)
+
+
 def to_numpy(leaf: Any) -> Array:
     """Shares the leaf's memory where it can."""
     dtype = spec_of(leaf).dtype
@@ -87,12 +122,15 @@ def to_tensor(array: Array) -> Any:
 
 
 def is_read_only(leaf: Any) -> bool:
-    """JAX arrays are not: they are replaced."""
-    if is_cupy(leaf) or (is_tensor(leaf) and not leaf.is_mkldnn):
-        steps = leaf.strides if is_cupy(leaf) else leaf.stride()
-        repeats = any(n > 1 and not step for n, step in zip(leaf.shape, steps, strict=True))
-        return repeats and 0 not in leaf.shape
-    return isinstance(leaf, np.ndarray) and not leaf.flags.writeable
+    """So is an array that repeats its items. JAX arrays are not: they are replaced."""
+    if is_jax(leaf) or is_onednn(leaf):
+        return False
+    if isinstance(leaf, np.ndarray) and not leaf.flags.writeable:
+        return True
+    steps = leaf.stride() if is_tensor(leaf) else leaf.strides
+    if 0 not in steps or not leaf.nbytes:
+        return False
+    return any(length > 1 and not step for length, step in zip(leaf.shape, steps, strict=True))
 
 
 def open_for_writing(leaf: Any) -> Array | None:

@@ -13,7 +13,8 @@ from recio.arrays._archive import Archive
 from recio.arrays._dtypes import is_raw
 from recio.arrays._filling import check, fill
 from recio.arrays._leaves import is_array
-from recio.arrays._tree import flatten
+from recio.arrays._limits import room_for
+from recio.arrays._tree import check_size, flatten
 from recio.arrays._writing import write
 from recio.arrays.stores import SUFFIXES, suffix_of
 
@@ -74,6 +75,7 @@ def _with_suffix(path: StrPath) -> str:
 def _choose(model: Any, filter: Any) -> tuple[list[Any], Any, dict[str, int]]:
     """All leaves, the tree's structure, and the place of each marked leaf by its name."""
     trees = _jax().tree_util
+    check_size(model)
     marks = _predicate(_default_filter(model) if filter is None else filter)
     pairs, structure = trees.tree_flatten_with_path(model, is_leaf=marks)
     marked = [(trees.keystr(keys), at) for at, (keys, leaf) in enumerate(pairs) if marks(leaf)]
@@ -105,5 +107,6 @@ def _target(archive: Archive, name: str, leaf: Any) -> Any:
         if is_raw(spec.dtype):
             cause = "its dtype was not stored, so the parameter must be initialised to give one"
             raise ValueError(f"{archive.path}, key {name}: {cause}")
-        return _jax().numpy.empty(spec.shape, _jax().dtypes.canonicalize_dtype(spec.dtype))
+        with room_for(spec.nbytes, archive.path, name):
+            return _jax().numpy.empty(spec.shape, _jax().dtypes.canonicalize_dtype(spec.dtype))
     return np.empty_like(value) if isinstance(value, np.ndarray) else value

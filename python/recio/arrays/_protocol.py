@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,11 +12,13 @@ import numpy as np
 from recio._types import Array
 from recio.arrays._archive import Archive
 from recio.arrays._dtypes import is_same
-from recio.arrays._filling import check, check_damage, fill
+from recio.arrays._filling import check, check_together, fill
 from recio.arrays._leaves import is_array
+from recio.arrays._limits import room_for
 
 # Takes a full name and the object's value, and gives the value that the object is to keep.
 Visit = Callable[[str, Any], Any]
+_OBJECT_BYTES = 32
 
 
 class Visitor:
@@ -87,7 +90,7 @@ def _as_array(name: str, items: Any) -> Array:
     return array
 
 
-def loader(archive: Archive, strict: bool, checked: list[str] | None = None) -> Visit:
+def loader(archive: Archive, strict: bool, checked: list[tuple[str, Any]] | None = None) -> Visit:
     """Given `checked`, it leaves arrays as they are, and lists them there."""
 
     def visit(name: str, value: Any) -> Any:
@@ -101,24 +104,34 @@ def loader(archive: Archive, strict: bool, checked: list[str] | None = None) -> 
             if not stored.ndim:
                 cause = f"a scalar is stored, but the target is a {type(value).__name__}"
                 raise ValueError(f"{archive.path}, key {name}: {cause}")
-            return type(value)(stored.tolist())
+            # Even the rows of an empty array become objects.
+            with room_for(
+                _OBJECT_BYTES * math.prod(filter(None, stored.shape)), archive.path, name
+            ):
+                return type(value)(stored.tolist())
         if checked is not None and is_array(value):
-            checked.append(name)
+            checked.append((name, value))
             return value
         return fill(archive, [name], [value])[0]
 
     return visit
 
 
-def rehearse(archive: Archive, objects: Sequence[tuple[str, Any]], strict: bool) -> None:
+def rehearse(
+    archive: Archive,
+    objects: Sequence[tuple[str, Any]],
+    strict: bool,
+    others: Iterable[tuple[str, Any]] = (),
+) -> None:
     """Checks what these objects will load, and puts their scalars back if anything does not fit.
 
     Only running `serialize` shows what an object asks for, and that can depend on the scalars it
-    gets. So scalars are really loaded here, while arrays are only checked.
+    gets. So scalars are really loaded here, while arrays are only checked, together with
+    the `others`: targets by name that are loaded with these objects.
     """
     before: dict[str, Any] = {}
-    arrays: list[str] = []
-    load = loader(archive, strict, arrays)
+    checked = list(others)
+    load = loader(archive, strict, checked)
 
     def visit(name: str, value: Any) -> Any:
         before.setdefault(name, value)
@@ -130,7 +143,7 @@ def rehearse(archive: Archive, objects: Sequence[tuple[str, Any]], strict: bool)
     try:
         for prefix, obj in objects:
             Loading(visit, prefix).load(obj)
-        check_damage(archive, arrays)
+        check_together(archive, [name for name, _ in checked], [target for _, target in checked])
     except Exception:
         for prefix, obj in objects if before else ():
             # An object may choke on its own placeholder. The first error is the one to report.

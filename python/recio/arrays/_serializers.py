@@ -1,12 +1,12 @@
 """Chainer's serializers, over any store."""
 
-import os
 from typing import Any, Self
 
 from recio import _files
 from recio._types import StrPath
 from recio.arrays._archive import Archive
-from recio.arrays._checkpoints import flatten_state, load_into
+from recio.arrays._checkpoints import flatten_state
+from recio.arrays._into import load_into
 from recio.arrays._leaves import identity, is_array, to_numpy
 from recio.arrays._protocol import Loading, Saving, loader, rehearse, saver
 from recio.arrays._tree import flatten, from_outline, nest, outline
@@ -128,5 +128,5 @@ def save_hdf5(filename: StrPath, obj: Any, compression: Compression = 4) -> None
 
 def load_hdf5(filename: StrPath, obj: Any, strict: bool = True) -> Any:
     """`load(filename, into=obj)` from HDF5, whatever the suffix."""
-    with Archive(hdf5.Hdf5Store(os.fspath(filename))) as archive:
+    with Archive.open(filename, hdf5.Hdf5Store) as archive:
         return load_into(archive, obj, strict)

@@ -43,7 +43,7 @@ class Table:
         if self._is_closed:
             raise ValueError(f"{self.path} is closed")
         if self._opened is None or self._opened[0] != os.getpid():
-            archive = Archive(self._store(self.path))
+            archive = Archive.open(self.path, self._store)
             if _version(self.path) != self._version:
                 raise archive.store.damaged("the file has changed since it was opened")
             self._opened = (os.getpid(), archive)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from recio.arrays._limits import MAX_DEPTH, Tally, too_deep
+
 # `dict` comes first, because asking an abstract class is slow.
 MAPPINGS = (dict, Mapping)
-CONTAINERS = (dict, list, tuple, Mapping)
+_BUILT_IN = (dict, list, tuple)
+CONTAINERS = (*_BUILT_IN, Mapping)
 _KEY_TYPES = {str, int, bool}
-MAX_DEPTH = 100
 # The name of a tree that is a single leaf.
 ROOT = "data"
 
@@ -38,6 +40,7 @@ def flatten(tree: Any, expand: Expand | None = None, empty_is_leaf: bool = False
     names: list[str] = []
     leaves: list[Any] = []
     leaf_types: set[type] = set()
+    tally = Tally()
 
     def walk(item: Any, name: str, depth: int) -> Node | None:
         owner = None
@@ -49,13 +52,14 @@ def flatten(tree: Any, expand: Expand | None = None, empty_is_leaf: bool = False
                 leaves.append(item)
                 return None
             owner, item = item, container
+            check_size(item, name)
         if depth == MAX_DEPTH:
-            cause = f"is nested more than {MAX_DEPTH} deep, or contains itself"
-            raise ValueError(f"{name[:100]!r}... {cause}")
+            raise too_deep(name)
         is_mapping = isinstance(item, MAPPINGS)
         keys = list(item) if is_mapping else range(len(item))
-        children: list[Node | None] = [None] * len(keys)
         prefix = f"{name}/" if depth else ""
+        tally.add_keys(prefix, keys)
+        children: list[Node | None] = [None] * len(keys)
         for at, child in enumerate(item.values() if is_mapping else item):
             if type(child) in leaf_types or (empty_is_leaf and is_empty(child)):
                 names.append(f"{prefix}{keys[at]}")
@@ -64,7 +68,41 @@ def flatten(tree: Any, expand: Expand | None = None, empty_is_leaf: bool = False
                 children[at] = walk(child, f"{prefix}{keys[at]}", depth + 1)
         return Node(item, keys, children, owner)
 
+    check_size(tree)
     return Flat(names, leaves, walk(tree, "", 0))
+
+
+def check_size(tree: Any, name: str = "") -> None:
+    """Looks at each container once, where a walk would meet a shared one under all its names.
+
+    Other mappings count as leaves here, since they may compute their values.
+    """
+    sizes: dict[int, Tally | None] = {}
+    path = [name] if name else []
+
+    def measure(item: Any) -> Tally:
+        if (size := sizes.get(id(item))) is not None:
+            return size
+        if id(item) in sizes or len(path) >= MAX_DEPTH:
+            raise too_deep("/".join(path))
+        sizes[id(item)], size = None, Tally()
+        keys, children = (item, item.values()) if isinstance(item, dict) else (None, item)
+        size.add_keys("", keys or range(len(item)))
+        if any(issubclass(kind, _BUILT_IN) for kind in set(map(type, children))):
+            for key, child in items_of(item):
+                if isinstance(child, _BUILT_IN):
+                    path.append(str(key))
+                    inner = measure(child)
+                    size.add(len(path.pop()) + 1, inner.count, inner.text)
+        sizes[id(item)] = size
+        return size
+
+    if isinstance(tree, _BUILT_IN):
+        measure(tree)
+
+
+def items_of(container: Any) -> Iterable[tuple[Any, Any]]:
+    return container.items() if isinstance(container, MAPPINGS) else enumerate(container)
 
 
 def is_empty(item: Any) -> bool:
@@ -128,28 +166,39 @@ def outline(node: Node | None, name: str = "") -> Any:
     return ["dict", children, node.keys]
 
 
-def from_outline(outline: Any, leaf: Callable[[str], Any], prefix: str = "") -> Any:
+def from_outline(outline: Any, leaf: Callable[[str], Any]) -> Any:
     """The containers, around the leaves that `leaf` gives by name."""
-    if outline == 0:
-        return leaf(ROOT)
-    kind, children = outline[0], outline[1]
-    keys = outline[2] if kind == "dict" else range(len(children))
-    items = {
-        key: from_outline(child, leaf, f"{prefix}{key}/") if child else leaf(f"{prefix}{key}")
-        for key, child in zip(keys, children, strict=True)
-    }
-    if kind == "dict":
-        return items
-    if kind not in ("list", "tuple"):
-        raise ValueError(f"{kind!r} is no container")
-    return list(items.values()) if kind == "list" else tuple(items.values())
+    tally = Tally()
+
+    def build(outline: Any, prefix: str, depth: int) -> Any:
+        if depth == MAX_DEPTH:
+            raise too_deep(prefix)
+        keys: Sequence[Any]
+        match outline:
+            case ["dict", list(children), list(keys)] if _KEY_TYPES.issuperset(map(type, keys)):
+                if len(set(keys)) < len(keys):
+                    raise ValueError(f"a key is repeated in {prefix!r:.100}")
+            case ["list" | "tuple", list(children)]:
+                keys = range(len(children))
+            case _:
+                raise ValueError(f"{prefix!r:.100} is no container")
+        tally.add_keys(prefix, keys)
+        items = [
+            build(child, f"{prefix}{key}/", depth + 1) if child else leaf(f"{prefix}{key}")
+            for key, child in zip(keys, children, strict=True)
+        ]
+        if outline[0] == "dict":
+            return dict(zip(keys, items, strict=True))
+        return items if outline[0] == "list" else tuple(items)
+
+    return leaf(ROOT) if outline == 0 else build(outline, "", 0)
 
 
 def nest(leaves: Mapping[str, Any]) -> dict[str, Any]:
     """Dicts, cut at the slashes. A name stays whole if that is ambiguous, or is a JAX key path."""
     tree: dict[str, Any] = {}
     for name, leaf in leaves.items():
-        parts = name.split("/")
+        parts = name.split("/", MAX_DEPTH)
         stays_whole = "" in parts or "['" in name or len(parts) > MAX_DEPTH
         if stays_whole or any(parent in leaves for parent in parents(name)):
             parts = [name]

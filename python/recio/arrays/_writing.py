@@ -14,7 +14,8 @@ from recio.arrays._leaves import SCALARS, identity, is_array, to_numpy
 from recio.arrays._table import Column
 from recio.arrays._tree import Flat, outline
 from recio.arrays.stores import store_for
-from recio.arrays.stores.base import Contents, Source, Store, pieces
+from recio.arrays.stores.base import Contents, Source, Store
+from recio.arrays.stores.output import pieces
 
 Compression: TypeAlias = bool | int | str | None
 

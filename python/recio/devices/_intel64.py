@@ -23,7 +23,7 @@ def fits(leaf: Any) -> bool:
 
 def move(leaf: Any) -> Any:
     if is_onednn(leaf):
-        return leaf
+        return leaf.detach() if leaf.requires_grad else leaf
     if not fits(leaf):
         return to_numpy(leaf)
     # torch takes neither negative strides nor read-only memory.

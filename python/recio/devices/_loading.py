@@ -6,8 +6,7 @@ from typing import Any
 
 from recio._types import Array
 from recio.arrays._archive import Archive
-from recio.arrays._boxes import split_index
-from recio.arrays._filling import SMALL, groups
+from recio.arrays._filling import SMALL
 from recio.devices._cuda import Gpu
 from recio.devices._moves import to_intel64
 from recio.devices._names import Device
@@ -36,19 +35,17 @@ def _leaves_on(gpu: Gpu, archive: Archive) -> dict[str, Any]:
     with uploading(gpu) as uploader:
         for origin, name in {archive.origin(name): name for name in specs}.items():
             if specs[name].nbytes < SMALL:
-                small.append((origin, name, specs[name].nbytes))
+                small.append(name)
             else:
                 read = functools.partial(_read_piece, archive, name)
                 arrays[origin] = uploader.stream(specs[name], read)
-        for group in groups(small):
-            stored = archive.leaves([name for _, name, _ in group])
-            arrays |= {origin: uploader.copy(stored[name]) for origin, name, _ in group}
+        for batch in archive.batches(small):
+            arrays |= {archive.origin(name): uploader.copy(array) for name, array in batch.items()}
     leaves = archive.leaves([name for name in archive.names if name not in specs])
     leaves |= {name: arrays[archive.origin(name)] for name in specs}
     return {name: leaves[name] for name in archive.names}
 
 
 def _read_piece(archive: Archive, name: str, index: Any, start: int, out: Array) -> None:
-    shape, stored_dtype = archive.store.spec(name)
-    if stored_dtype != out.dtype or not archive.store.read_into(name, out, start):
-        out[...] = archive.read(name, split_index(shape, index)[0])
+    if archive.store.spec(name).dtype != out.dtype or not archive.store.read_into(name, out, start):
+        out[...] = archive.piece(name, index, out.dtype)

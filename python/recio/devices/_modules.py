@@ -1,10 +1,10 @@
 """Moves a `torch.nn.Module` in place."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from recio.arrays._leaves import is_onednn, spec_of
+from recio.arrays._leaves import identity, is_onednn, spec_of
 from recio.devices import _intel64
 
 
@@ -25,29 +25,59 @@ def check_for_intel64(module: Any) -> None:
             raise TypeError(f"{name}: {error}") from None
 
 
-def move(module: Any, device: str) -> Any:
-    if device == "intel64":
-        _change_layout(module.to("cpu"), _to_onednn)
-        return module
-    _change_layout(module, lambda tensor: tensor.to_dense() if is_onednn(tensor) else tensor)
-    return module.to(device)
+def move(modules: Sequence[Any], device: str) -> dict[int, Any]:
+    """Moves them together, so that ties between them hold. Gives each new buffer by the old's id.
 
-
-def _to_onednn(tensor: Any) -> Any:
-    return tensor.to_mkldnn() if _intel64.fits(tensor) and not is_onednn(tensor) else tensor
-
-
-def _change_layout(module: Any, change: Callable[[Any], Any]) -> None:
-    """torch's own conversion makes new parameters here, which ties and optimizers would miss."""
+    torch's own conversion unties buffers, and makes new parameters when the layout changes, which
+    ties and optimizers would miss.
+    """
     torch = sys.modules["torch"]
+    parts = {id(part): part for module in modules for part in module.modules()}.values()
+    parameters = {id(p): (name, p) for module in modules for name, p in module.named_parameters()}
+    slots = [
+        (part, name, buffer)
+        for part in parts
+        for name, buffer in part.named_buffers(recurse=False, remove_duplicate=False)
+        if id(buffer) not in parameters
+    ]
+    # Taken while all are alive, since a freed tensor's address can be used again.
+    keys = {id(t): _memory_of(t) for *_, t in (*parameters.values(), *slots)}
+    changed: dict[Hashable, Any] = {}
+    buffers: dict[int, Any] = {}
+
+    def change(tensor: Any) -> Any:
+        if device != "intel64":
+            return (tensor.to_dense() if is_onednn(tensor) else tensor).to(device)
+        if is_onednn(tensor):
+            return tensor
+        return tensor.cpu().to_mkldnn() if _intel64.fits(tensor) else tensor.cpu()
+
+    def change_once(tensor: Any) -> Any:
+        if (key := keys[id(tensor)]) in changed:
+            return changed[key]
+        if (new := change(tensor)) is not tensor:
+            changed[key] = new
+        return new
+
     with torch.no_grad():
-        for name, parameter in module.named_parameters():
-            if (changed := change(parameter)) is not parameter:
-                _swap(torch, name, parameter, changed, change)
-        buffers = {id(buffer): (buffer, change(buffer)) for buffer in module.buffers()}
-    for part in module.modules():
-        for name, buffer in list(part.named_buffers(recurse=False, remove_duplicate=False)):
-            setattr(part, name, buffers[id(buffer)][1])
+        for name, parameter in parameters.values():
+            if is_onednn(parameter) != (device == "intel64" and _intel64.fits(parameter)):
+                _swap(torch, name, parameter, change_once(parameter), change)
+        for part, name, buffer in slots:
+            if (new := change_once(buffer)) is not buffer:
+                buffers[id(buffer)] = new
+                setattr(part, name, new)
+    for module in modules:
+        module.to("cpu" if device == "intel64" else device)
+    return buffers
+
+
+def _memory_of(tensor: Any) -> Hashable:
+    """Equal for tensors that are one array, as far as that can be told."""
+    torch = sys.modules["torch"]
+    is_dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_meta)
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and (is_dense or tensor.is_mkldnn)
+    return identity(tensor) if is_plain else (id(tensor),)
 
 
 def _swap(torch: Any, name: str, parameter: Any, data: Any, change: Callable[[Any], Any]) -> None:

@@ -81,20 +81,19 @@ def _check(leaf: Any, device: str) -> None:
 
 
 def _move(flat: Flat, device: str, move_array: Callable[[Any], Any]) -> Any:
+    # First, since an array beside a module may be one of its parameters or buffers.
+    modules = list(filter(_modules.is_module, flat.leaves))
+    buffers = _modules.move(modules, device) if modules else {}
     moved: dict[Hashable, Any] = {}
 
     def move(leaf: Any) -> Any:
         if not is_array(leaf):
-            return _modules.move(leaf, device) if _modules.is_module(leaf) else leaf
-        if (key := identity(leaf)) not in moved:
+            return leaf
+        if (key := identity(leaf := buffers.get(id(leaf), leaf))) not in moved:
             moved[key] = move_array(leaf)
         return moved[key]
 
-    # Arrays first, since one may be a parameter that its module is about to change.
-    leaves = list(flat.leaves)
-    for at in sorted(range(len(leaves)), key=lambda at: _modules.is_module(leaves[at])):
-        leaves[at] = move(leaves[at])
-    return refill(copied(flat.root), iter(leaves))
+    return refill(copied(flat.root), map(move, flat.leaves))
 
 
 def _to_cupy(gpu: Gpu, uploader: Uploader, leaf: Any) -> Any:

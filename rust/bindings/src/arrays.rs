@@ -80,6 +80,10 @@ impl PlainFile {
         Storage::open(&path).or_raise().map(Self)
     }
 
+    fn size(&self) -> u64 {
+        self.0.len()
+    }
+
     fn read(&self, offsets: Vec<u64>, buffers: &Bound<'_, PyList>) -> PyResult<()> {
         fill(offsets, buffers, |all| arrays::read_plain(&self.0, all))
     }

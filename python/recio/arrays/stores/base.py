@@ -1,21 +1,17 @@
 """What every store offers: a flat set of named arrays, and a note in JSON."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-import numpy as np
-
-from recio import _core
 from recio._errors import CorruptionError
 from recio._types import Array
-from recio.arrays._boxes import Box, slabs, whole
-from recio.arrays._dtypes import DType, Spec, is_ml, recast
+from recio.arrays._boxes import Box, whole
+from recio.arrays._dtypes import DType, Spec
+from recio.arrays._limits import room_for
 
 # What using JSON of the wrong structure raises.
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, SyntaxError, RecursionError)
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 class Source(Protocol):
@@ -70,10 +66,18 @@ class Store(ABC):
         """Equal for names that share an array."""
         return name
 
+    def in_order(self, names: Iterable[str]) -> Iterable[str]:
+        """The order in which these arrays are quickest to read."""
+        return names
+
     def read_many(self, names: Iterable[str]) -> dict[str, Any]:
         origins = {name: self.specs[name] and (self.origin(name),) for name in names}
         named = {origin: name for name, origin in origins.items() if origin}
-        arrays = {key: self.read(name, whole(self.spec(name).shape)) for key, name in named.items()}
+        with room_for(sum(self.spec(name).nbytes for name in named.values()), self.path):
+            arrays = {
+                origin: self.read(name, whole(self.spec(name).shape))
+                for origin, name in named.items()
+            }
         return {name: origin and arrays[origin] for name, origin in origins.items()}
 
     def read_into(self, name: str, out: Any, start: int = 0) -> bool:
@@ -103,39 +107,3 @@ class Store(ABC):
     @staticmethod
     @abstractmethod
     def write(path: str, contents: Contents, level: int | None, sync: bool) -> None: ...
-
-
-def raw_if_ml(dtype: DType) -> DType:
-    return np.dtype(f"V{dtype.itemsize}") if is_ml(dtype) else dtype
-
-
-def refuse_names(names: Iterable[str], is_bad: Callable[[str], bool], rule: str) -> None:
-    for name in names:
-        if is_bad(name) or "\0" in name or name.encode(errors="replace").decode() != name:
-            raise ValueError(f"{name!r}: a name must be valid text without NUL, {rule}")
-
-
-def pieces(source: Source, dtype: DType) -> Iterator[tuple[Any, Array]]:
-    """The source in C order as small contiguous arrays of `dtype`, each with its index."""
-    for index in slabs(source.shape, max(dtype.itemsize, source.dtype.itemsize)):
-        yield index, np.asarray(recast(source[index], dtype), order="C")
-
-
-def as_bytes(array: Array) -> Any:
-    """Of a contiguous array. Python's buffers refuse bfloat16 and dates."""
-    return array.reshape(-1).view(np.uint8) if array.nbytes else bytearray()
-
-
-@contextmanager
-def replacing(path: str, sync: bool) -> Iterator[str]:
-    """Yields a file to write, which then takes the place of `path`, whole or not at all."""
-    staged = _core.StagedFile(path, sync)
-    try:
-        yield os.fspath(staged.path())
-        staged.commit()
-    except OSError as error:
-        if error.errno and error.filename is None:
-            raise OSError(error.errno, os.strerror(error.errno), path) from error
-        raise
-    finally:
-        staged.discard()

@@ -11,10 +11,13 @@ import numpy as np
 
 from recio._extras import require
 from recio._types import Array
-from recio.arrays._boxes import Box, as_index, shape_of, take
+from recio.arrays._boxes import Box, shape_of, take
 from recio.arrays._dtypes import DType, Spec
-from recio.arrays._tree import MAX_DEPTH, parents
-from recio.arrays.stores.base import Contents, Store, pieces, raw_if_ml, refuse_names, replacing
+from recio.arrays._limits import MAX_DEPTH, LimitError, Tally, check_shape, too_deep
+from recio.arrays._tree import parents
+from recio.arrays.stores.base import MALFORMED, Contents, Store
+from recio.arrays.stores.hdf5_boxes import read_box
+from recio.arrays.stores.output import pieces, raw_if_ml, refuse_names, replacing
 
 _NOTE = "recio"
 # On each dataset, so that objects that share a file need no common note.
@@ -39,8 +42,14 @@ class Hdf5Store(Store):
         # Opening a dataset costs more than reading a row, but each open one holds a cache.
         self._last: tuple[str | None, Any] = (None, None)
         self._owns_file = group is None
+        self._tally = Tally()
+        self._descriptor: int | None = None
         with self._reading():
             self._group = self._h5py.File(path, "r") if group is None else group
+            file = self._group.file
+            self._size = file.id.get_filesize()
+            if file.driver == "sec2" and file.mode == "r":
+                self._descriptor = file.id.get_vfd_handle()
             seen: set[Any] = set()
             groups = [(self._group, "")]
             for found, prefix in groups:
@@ -55,9 +64,10 @@ class Hdf5Store(Store):
         """
         later = []
         if prefix.count("/") >= MAX_DEPTH:
-            raise RecursionError(f"its groups are nested more than {MAX_DEPTH} deep")
+            raise too_deep(prefix)
         seen.add(group.id)
-        for key in group:
+        self._tally.add_keys(prefix, keys := list(group))
+        for key in keys:
             is_hard = isinstance(group.get(key, getlink=True), self._h5py.HardLink)
             item = group[key] if is_hard else group.get(key)
             if isinstance(item, self._h5py.Dataset):
@@ -69,11 +79,12 @@ class Hdf5Store(Store):
 
     def _add(self, name: str, dataset: Any) -> None:
         shape, dtype = dataset.shape, dataset.dtype
+        check_shape((shape or ()) + dtype.shape, dtype.base.itemsize)
         self.specs[name] = None if shape is None else Spec(shape + dtype.shape, dtype.base)
         info = self._h5py.h5g.get_objinfo(dataset.id)
         self._origins[name] = (info.fileno, info.objno)
         if _TRUE_DTYPE in dataset.attrs:
-            self._dtypes[name] = dataset.attrs[_TRUE_DTYPE]
+            self._dtypes[name] = str(np.asarray(dataset.attrs[_TRUE_DTYPE], str))
 
     def has(self, name: str) -> bool:
         """Also under a group's other names."""
@@ -99,7 +110,7 @@ class Hdf5Store(Store):
                 self._last = (name, dataset := self._group[name])
             # The axes of an array-valued dtype are not the dataset's.
             rank = dataset.ndim
-            array = take(_select(dataset, [*map(as_index, box[:rank])]), box[rank:], rank)
+            array = take(read_box(dataset, box[:rank], self._size), box[rank:], rank)
             text = self._h5py.check_string_dtype(dataset.dtype)
             if text and text.length is None and text.encoding == "utf-8":
                 array.flat[:] = [item.decode() for item in array.flat]
@@ -109,12 +120,22 @@ class Hdf5Store(Store):
     def _reading(self, name: str | None = None) -> Iterator[None]:
         try:
             yield
-        except RecursionError as error:
-            raise ValueError(f"{self.path}: {error}") from None
-        except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        except LimitError as error:
+            place = self.path if name is None else f"{self.path}, key {name}"
+            raise ValueError(f"{place}: {error}") from None
+        except (*MALFORMED, OSError, RuntimeError) as error:
             if number := getattr(error, "errno", None):
                 raise OSError(number, os.strerror(number), self.path) from error
-            raise self.damaged(f"h5py cannot read it: {error}", name) from error
+            self._check_size(name)
+            raise self.damaged(f"it cannot be read as HDF5: {error}", name) from error
+        self._check_size(name)
+
+    def _check_size(self, name: str | None) -> None:
+        """HDF5 reads zeros past the end of a file, without an error."""
+        if self._descriptor is None or not self._group.id.valid:
+            return
+        if os.fstat(self._descriptor).st_size < self._size:
+            raise self.damaged("another program cut or rewrote the file while it was open", name)
 
     @staticmethod
     def stored_dtype(dtype: DType) -> DType | None:
@@ -142,13 +163,13 @@ class Hdf5Store(Store):
         # Through a Python file, a full disk is an OSError, and HDF5 leaves our lock alone.
         h5py = _h5py()
         with (
-            replacing(path, sync) as staged,
-            open(staged, "r+b") as raw,
-            h5py.File(raw, "w") as file,
+            replacing(path, sync) as raw,
+            # From this version on, the structure has checksums.
+            h5py.File(raw, "w", libver=("v108", "latest")) as file,
         ):
             put(file, contents, level)
             if note := {key: part for key, part in contents.note.items() if key != "dtypes"}:
-                file.attrs[_NOTE] = json.dumps(note)
+                _set_text(file, _NOTE, json.dumps(note))
 
 
 def put(group: Any, contents: Contents, level: int | None) -> None:
@@ -171,12 +192,17 @@ def put(group: Any, contents: Contents, level: int | None) -> None:
             options = {"compression": "gzip", "compression_opts": level, "chunks": chunks}
         dataset = group.create_dataset(name, source.shape, dtype, **options)
         if true_dtype := contents.note.get("dtypes", {}).get(name):
-            dataset.attrs[_TRUE_DTYPE] = true_dtype
+            _set_text(dataset, _TRUE_DTYPE, true_dtype)
         for index, piece in pieces(source, dtype) if size else ():
             try:
                 dataset[index] = piece
             except ValueError as error:  # strings with NUL or surrogates
                 raise ValueError(f"{name!r}: HDF5 cannot hold it: {error}") from error
+
+
+def _set_text(item: Any, key: str, text: str) -> None:
+    """Of fixed length. The others lie in a heap without a checksum, where damage can hang HDF5."""
+    item.attrs[key] = np.bytes_(text)
 
 
 def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
@@ -191,14 +217,3 @@ def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 
 def _is_bad_name(name: str) -> bool:
     return not {"", "."}.isdisjoint(name.split("/"))
-
-
-def _select(dataset: Any, index: list[Any]) -> Array:
-    """h5py takes one list of positions at most."""
-    lists = [axis for axis, item in enumerate(index) if not isinstance(item, slice)]
-    if len(lists) < 2:
-        array: Array = dataset[(*index, ...)]
-        return array
-    axis = min(lists, key=lambda axis: len(index[axis]))
-    layers = ([*index[:axis], slice(at, at + 1), *index[axis + 1 :]] for at in index[axis])
-    return np.concatenate([_select(dataset, one) for one in layers], axis, dtype=dataset.dtype.base)

@@ -1,24 +1,26 @@
 """Our own store. The container is in Rust; this is its catalog."""
 
+import errno
 import functools
 import json
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
 
-from recio import _core
+from recio import _core, _files
 from recio._errors import CorruptionError
 from recio._types import Array
 from recio.arrays._boxes import PIECE_BYTES, Box, gather
 from recio.arrays._dtypes import DType, Spec, from_name, name_of
-from recio.arrays.stores.base import MALFORMED, Contents, Store, pieces
+from recio.arrays._limits import check_shape, room_for
+from recio.arrays.stores.base import MALFORMED, Contents, Store
+from recio.arrays.stores.output import pieces
 
 _ALIGNMENT = 64
 _LARGE = 1 << 20
-_MAX_RANK = 64
 
 
 class RecStore(Store):
@@ -39,6 +41,10 @@ class RecStore(Store):
             specs = map(self._arrays.__getitem__, self._numbers.values())
             self.specs = dict(zip(self._numbers, specs, strict=True))
             self.note = catalog["note"]
+            if min(catalog["arrays"], default=0) < 0 or min(catalog["numbers"], default=0) < 0:
+                raise ValueError("a place in a list is negative")
+            if len(self.specs) < len(catalog["names"]) or set(map(type, self.specs)) - {str}:
+                raise ValueError("a name is repeated, or is no text")
         except MALFORMED as error:
             raise self.damaged(f"the catalog is not valid ({error})") from error
         if self._offsets[-1] != self._file.stream_len():
@@ -50,6 +56,9 @@ class RecStore(Store):
     def origin(self, name: str) -> Hashable:
         number: int = self._numbers[name]
         return number
+
+    def in_order(self, names: Iterable[str]) -> Iterable[str]:
+        return sorted(names, key=lambda name: self._numbers.get(name, -1))
 
     def read(self, name: str, box: Box) -> Array:
         def read_runs(offsets: Sequence[int], out: Array) -> None:
@@ -68,13 +77,15 @@ class RecStore(Store):
 
     def _allocate(self, numbers: list[int]) -> dict[int, Array]:
         specs, ends = self._arrays, self._offsets
-        large = [number for number in numbers if ends[number + 1] - ends[number] >= _LARGE]
+        lengths = [ends[number + 1] - ends[number] for number in numbers]
+        large = list(compress(numbers, map(_LARGE.__le__, lengths)))
         sizes = [specs[number].nbytes for number in large]
-        parts = dict(zip(large, _core.allocate(sizes) if large else (), strict=True))
-        return {
-            n: np.ndarray(shape, dtype, parts[n]) if n in parts else np.empty(shape, dtype)
-            for n, (shape, dtype) in zip(numbers, map(specs.__getitem__, numbers), strict=True)
-        }
+        with room_for(sum(lengths), self.path):
+            parts = dict(zip(large, _core.allocate(sizes) if large else (), strict=True))
+            return {
+                n: np.ndarray(shape, dtype, parts[n]) if n in parts else np.empty(shape, dtype)
+                for n, (shape, dtype) in zip(numbers, map(specs.__getitem__, numbers), strict=True)
+            }
 
     def read_into(self, name: str, out: Any, start: int = 0) -> bool:
         if not 0 <= start <= self.spec(name).nbytes - out.nbytes:
@@ -88,8 +99,13 @@ class RecStore(Store):
             self._file.check(sorted(map(self._range, names)))
 
     def map_all(self) -> dict[str, Any]:
-        with self._naming_damage(list(self.specs)):
-            stream = self._file.map()
+        # Compressed segments are unpacked into memory.
+        unpacked = max(self._offsets[-1] - _files.size(self.path), 0)
+        with self._naming_damage(list(self.specs)), room_for(unpacked, self.path):
+            try:
+                stream = self._file.map()
+            except OSError as error:
+                raise MemoryError if error.errno == errno.ENOMEM else error from None
         arrays = [
             np.ndarray(spec.shape, spec.dtype, stream, offset)
             for spec, offset in zip(self._arrays, self._offsets, strict=False)
@@ -163,9 +179,9 @@ def _append(writer: _core.ArrayWriter, contents: Contents) -> None:
 
 
 def _spec(shape: list[int], dtype_name: str) -> Spec:
-    if not all(type(length) is int and length >= 0 for length in shape) or len(shape) > _MAX_RANK:
-        raise ValueError(f"no array has the shape {shape}")
-    return Spec(tuple(shape), _dtype(dtype_name))
+    dtype = _dtype(dtype_name)
+    check_shape(shape, dtype.itemsize)
+    return Spec(tuple(shape), dtype)
 
 
 @functools.lru_cache(maxsize=64)
@@ -173,5 +189,5 @@ def _dtype(name: str) -> DType:
     dtype = from_name(name)
     # Filling an array of objects from a file would hand Python wild pointers.
     if dtype.hasobject or np.empty(0, dtype).dtype != dtype:
-        raise ValueError(f"no array has the dtype {name}")
+        raise ValueError(f"no array has the dtype {name:.200}")
     return dtype

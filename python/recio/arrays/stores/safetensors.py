@@ -1,6 +1,7 @@
-"""safetensors. Its library validates a file, but can neither stream one nor give NumPy a float8."""
+"""safetensors. Its library cannot stream, and dies if the file shrinks while it has it mapped."""
 
 import json
+import operator
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from recio import _core
-from recio._extras import require
 from recio._types import Array
 from recio.arrays._boxes import Box, gather
 from recio.arrays._dtypes import DType, Spec, from_name, is_ml, name_of
-from recio.arrays.stores.base import Contents, Store, as_bytes, pieces, refuse_names, replacing
+from recio.arrays._limits import check_shape
+from recio.arrays.stores.base import MALFORMED, Contents, Store
+from recio.arrays.stores.output import as_bytes, pieces, refuse_names, replacing
 
 _DTYPES = {
     **{
@@ -43,24 +45,47 @@ class SafetensorsStore(Store):
     notes_values = True
 
     def __init__(self, path: str) -> None:
-        library = require("safetensors", "safetensors", "Reading safetensors")
         self.path, self.specs = path, {}
+        self._offsets: dict[str, int] = {}
         self._file = _core.PlainFile(path)
         try:
-            with library.safe_open(path, "numpy") as valid:
-                self.note = json.loads((valid.metadata() or {}).get(_NOTE, "{}"))
-        except (library.SafetensorError, ValueError, RecursionError) as error:
-            raise self.damaged(error) from error
-        self._file.read([0], [size := bytearray(8)])
-        self._file.read([8], [text := bytearray(int.from_bytes(size, "little"))])
-        header = json.loads(text)
-        header.pop(_METADATA, None)
-        self._offsets = {}
+            header, start = self._read_header()
+            self.note = json.loads((header.pop(_METADATA, None) or {}).get(_NOTE, "{}"))
+            codes = {name: entry["dtype"] for name, entry in header.items()}
+            unknown = next((name for name in codes if codes[name] not in _DTYPES), None)
+            if unknown is None:
+                self._list(header, start)
+        except MALFORMED as error:
+            raise self.damaged(f"the header is not valid ({error})") from error
+        if unknown is not None:
+            raise ValueError(f"{path}, key {unknown}: NumPy has no dtype for {codes[unknown]}")
+
+    def _read_header(self) -> tuple[Any, int]:
+        """With the offset of the data."""
+        self._file.read([0], [size := bytearray(min(self._file.size(), 8))])
+        length = int.from_bytes(size, "little")
+        if length > min(_MAX_HEADER, self._file.size() - 8):
+            raise ValueError(f"{length:,} bytes are more than the file or the format holds")
+        self._file.read([8], [text := bytearray(length)])
+        return json.loads(text.decode()), 8 + length
+
+    def _list(self, header: dict[str, Any], start: int) -> None:
+        places = []
         for name, entry in header.items():
-            if entry["dtype"] not in _DTYPES:
-                raise ValueError(f"{path}, key {name}: NumPy has no dtype for {entry['dtype']}")
-            self.specs[name] = Spec(tuple(entry["shape"]), from_name(_DTYPES[entry["dtype"]]))
-            self._offsets[name] = 8 + len(text) + entry["data_offsets"][0]
+            dtype = from_name(_DTYPES[entry["dtype"]])
+            check_shape(entry["shape"], dtype.itemsize)
+            spec = self.specs[name] = Spec(tuple(entry["shape"]), dtype)
+            first, end = map(operator.index, entry["data_offsets"])
+            if end - first != spec.nbytes:
+                raise ValueError(f"the size of {name!r} does not match its shape")
+            self._offsets[name] = start + first
+            places.append((start + first, start + end))
+        for first, end in sorted(places):
+            if first != start:
+                raise ValueError(f"arrays overlap or leave a gap at byte {start}")
+            start = end
+        if start != self._file.size():
+            raise ValueError(f"it declares {start:,} bytes, and the file has {self._file.size():,}")
 
     def close(self) -> None:
         del self._file
@@ -97,7 +122,7 @@ class SafetensorsStore(Store):
         text += b" " * (-len(text) % 8)
         if len(text) > _MAX_HEADER:
             raise ValueError("safetensors holds at most 100 MB of names, scalars and strings")
-        with replacing(path, sync) as staged, open(staged, "r+b") as file:
+        with replacing(path, sync) as file:
             file.write(struct.pack("<Q", len(text)) + text)
             for _, source, dtype in arrays:
                 file.writelines(as_bytes(piece) for _, piece in pieces(source, dtype))

@@ -4,22 +4,29 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Result;
 use crate::publish::{Change, Publication};
+use crate::sink::Sink;
 
 /// Dropping it without [`StagedFile::commit`] leaves the old file as it was.
-pub struct StagedFile(Publication);
+pub struct StagedFile {
+    sink: Sink,
+    publication: Publication,
+}
 
 impl StagedFile {
     pub fn begin(target: &Path, sync: bool) -> Result<Self> {
-        Publication::begin(target, sync).map(Self)
+        let publication = Publication::begin(target, sync)?;
+        // Now, so that a private file's new contents are private while they are written.
+        let sink = publication.stage_rec()?;
+        Ok(Self { sink, publication })
     }
 
     /// An empty file, to be written in place and closed before the commit.
     pub fn path(&self) -> PathBuf {
-        self.0.staged_path()
+        self.publication.staged_path()
     }
 
     pub fn commit(self) -> Result<()> {
-        self.0.stage_rec()?.finish(&[])?;
-        self.0.commit(Change::Replace)
+        self.sink.finish(&[])?;
+        self.publication.commit(Change::Replace)
     }
 }
