@@ -147,7 +147,9 @@ def read_columns(table):
             assert whole.shape == shape and whole.dtype.kind == dtype.kind
             if shape and 0 < whole.nbytes <= LONGEST_STREAM:
                 part = table[name][::-2]
-                assert dtype.hasobject or dtype.names or part.tobytes() == whole[::-2].tobytes()
+                # A copy leaves out the padding between fields.
+                if not dtype.hasobject and dtype.names is None:
+                    assert part.tobytes() == whole[::-2].tobytes()
                 recio.load(PATH, into={name: np.empty_like(whole)})
 
 

@@ -59,6 +59,7 @@ def test_into_fills_in_place(path):
         ("long", np.array("ab"), "lose|fit"),
         (None, np.zeros(3), "None"),
         (np.ones(3), np.broadcast_to(0.0, 3), "read-only"),
+        (np.arange(3.0), np.ndarray(3, float, np.zeros(1), strides=0), "read-only"),
     ],
 )
 def test_a_misfit_is_named_before_anything_is_overwritten(path, strict, stored, target, cause):
@@ -87,6 +88,38 @@ def test_a_tied_target_refuses_untied_data(path):
     with pytest.raises(ValueError, match=r"key 2: .*shares this array with '0'"):
         recio.load(path, into=[tied] * 3)
     assert not tied.any() and recio.load(path, into=[tied] * 2)[1].all()
+
+
+VIEWS = {
+    "the same": lambda a: [a, a[:]],
+    "transposed": lambda a: [a, a.T],
+    "reversed": lambda a: [a[::-1], a],
+    "overlapping": lambda a: [a[:3], a[2:]],
+    "a tensor": lambda a: [torch.from_numpy(a), a],
+    "another dtype": lambda a: [a[0].view("u1"), a[:, 1]],
+    "many": lambda a: [a[0], *a.T],
+}
+
+
+@pytest.mark.parametrize("views", VIEWS.values(), ids=VIEWS)
+@pytest.mark.parametrize("suffix", ["rec", "npz"])
+def test_views_of_one_memory_are_tied(path, views):
+    source, memory = np.arange(1.0, 4901).reshape(70, 70), np.zeros((70, 70))
+    recio.save(path, [*views(source)[:-1], views(-source)[-1]], sync=False)
+    with pytest.raises(ValueError, match=r"key \d+: the target shares .* with '\d+'"):
+        recio.load(path, into=views(memory))
+    assert not memory.any()
+    recio.save(path, views(source), sync=False)
+    for loaded, saved in zip(recio.load(path, into=views(memory)), views(source), strict=True):
+        assert np.array_equal(loaded, saved)
+
+
+@pytest.mark.parametrize("count", [3, 100])
+def test_views_that_only_interleave_are_not_tied(rec, count):
+    source, memory = np.arange(5.0 * count).reshape(count, 5), np.zeros((5, count))
+    recio.save(rec, list(source), sync=False)
+    recio.load(rec, into=list(memory.T))
+    assert np.array_equal(memory.T, source)
 
 
 def itself():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -140,3 +141,21 @@ def test_a_soft_link_does_not_hide_a_group(tmp_path):
     assert_same(recio.load(tmp_path / "a.h5"), {"runs": {"9": {"x": np.ones(2)}}})
     with recio.open_arrays(tmp_path / "a.h5") as table:
         assert_same(table["best/x"][:], np.ones(2))
+
+
+def test_every_version_of_npy(tmp_path):
+    tree = {"old": np.arange(3, dtype="<i8"), "wide": np.ones(2, [("漢 3L", "f4")])}
+    header = b"{'descr': '<i8', 'fortran_order': False, 'shape': (3L,), }\n"
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        start = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little")
+        archive.writestr("old.npy", start + header + tree["old"].tobytes())
+        with archive.open("wide.npy", "w") as member:
+            np.lib.format.write_array(member, tree["wide"], (3, 0))
+    assert_same(recio.load(tmp_path / "a.npz"), tree)
+
+
+def test_hdf5_notes_of_variable_length_are_read(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["0"], file.attrs["recio"] = [5], '{"tree": ["tuple", [0]]}'
+        file["0"].attrs["recio.dtype"] = "<M8[s]"
+    assert_same(recio.load(tmp_path / "a.h5"), (np.array([5], "M8[s]"),))

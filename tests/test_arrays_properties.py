@@ -35,6 +35,9 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr(_boxes, "_SHORT_ROW", 60)
     monkeypatch.setattr("recio.arrays._filling.SMALL", 30)
     monkeypatch.setattr("recio.arrays.stores.npz._SMALL_MEMBER", 30)
+    monkeypatch.setattr("recio.arrays.stores.hdf5_boxes._POSITIONS_AT_ONCE", 2)
+    monkeypatch.setattr("recio.arrays.stores.hdf5_boxes._CHUNKS_AT_ONCE", 3)
+    monkeypatch.setattr("recio.arrays.stores.hdf5._CHUNK_BYTES", 64)
 
 
 def blank(tree):

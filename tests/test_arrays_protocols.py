@@ -84,6 +84,15 @@ def test_a_misfit_leaves_the_object_as_it_was(tmp_path, extra, error):
     assert not link.values["inner"].values["W"].any()
 
 
+def test_ties_count_in_an_object_and_beside_it(rec):
+    recio.save(rec, {"link": Link(t=1, a=np.ones(2), b=np.arange(2.0)), "c": np.zeros(2)})
+    tied = np.full(2, 7.0)
+    for target in ({"link": Link(t=0, a=tied, b=tied[:])}, {"link": Link(t=0, a=tied), "c": tied}):
+        with pytest.raises(ValueError, match="the target shares"):
+            recio.load(rec, into=target)
+        assert target["link"].values["t"] == 0 and tied.tolist() == [7, 7]
+
+
 def test_chainers_layout_with_several_objects_in_a_file(tmp_path):
     recio.save_hdf5(tmp_path / "a.h5", trained())
     with h5py.File(tmp_path / "a.h5", "r+") as file:

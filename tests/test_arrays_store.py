@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 
 import recio
-from arrays_support import assert_same, every_store
-from recio import _core
+from arrays_support import assert_same
 from recio.arrays._archive import Archive
 from support import FIXTURES, MAGIC, command, flip, framed, python, snapshot, write
 
@@ -187,39 +186,6 @@ def test_damage_is_named_and_spares_other_blocks_and_the_targets(rec):
             table["g/b"][BLOCK // 8]
 
 
-@pytest.mark.parametrize("suffix", ["rec", "safetensors"])
-def test_a_file_cut_while_open(tmp_path, suffix):
-    path = tmp_path / f"a.{suffix}"
-    recio.save(path, {"a": np.ones(100_000)}, sync=False)
-    with recio.open_arrays(path) as table, open(path, "r+b") as file:
-        file.truncate(5000)
-        with pytest.raises(recio.CorruptionError, match="cut or rewrote"):
-            table["a"][:]
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"specs": [[[8], "O"]]},
-        {"specs": [[[8], "[('a', 'O')]"]]},
-        {"specs": [[[2**60], "<f8"]]},
-        {"specs": [[[-2, -4], "<f8"]]},
-        {"specs": [[[8], "no_such_type"]]},
-        {"numbers": [1]},
-        {"note": {"tree": ["set", []]}},
-        {"note": {"values": {"x": ["int", "?"]}}},
-        {"note": "NESTED"},
-    ],
-)
-def test_a_false_catalog_is_refused(rec, change):
-    catalog = {"specs": [[[8], "<f8"]], "arrays": [0], "names": ["a"], "numbers": [0], "note": {}}
-    writer = _core.ArrayWriter(rec, None, False)
-    writer.append([np.ones(8)], True)
-    writer.commit(json.dumps(catalog | change).replace('"NESTED"', "[" * 10**6).encode())
-    with pytest.raises(recio.CorruptionError, match=r"a\.rec: "):
-        recio.load(rec)
-
-
 def test_info_lists_columns_and_verify_checks_blocks(rec):
     recio.save(rec, {"g": {"\x1bx": np.ones((2, 50), "f4")}, "step": 1}, sync=False)
     assert recio.tools.info(rec).columns == {"g/\x1bx": ((2, 50), "float32"), "step": ((), "int64")}
@@ -237,30 +203,6 @@ def test_a_dataset_is_neither_replaced_nor_loaded(rec):
     with pytest.raises(ValueError, match="is a dataset"):
         recio.load(rec)
     assert snapshot(rec.parent) == before
-
-
-@every_store
-def test_a_failed_save_keeps_the_old_file(tmp_path, suffix):
-    path = tmp_path / f"a.{suffix}"
-    recio.save(path, {"a": 1})
-    before = snapshot(tmp_path)
-    code = """import errno, resource, sys, numpy, recio
-resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-try:
-    recio.save(sys.argv[1], [numpy.ones(5_000_000)])
-except OSError as error:
-    print(error.errno == errno.EFBIG, error.filename)"""
-    result = python(code, path)
-    assert (result.stdout, result.returncode) == (f"True {path}\n", 0), result.stderr
-    assert snapshot(tmp_path) == before
-
-
-@every_store
-def test_one_writer_at_a_time(tmp_path, suffix):
-    other = _core.StagedFile(tmp_path / f"a.{suffix}", False)
-    with pytest.raises(BlockingIOError):
-        recio.save(tmp_path / f"a.{suffix}", {})
-    other.discard()
 
 
 def test_saving_converting_and_iterating_take_bounded_memory(tmp_path):

@@ -176,6 +176,24 @@ def test_ties_in_a_module_survive(rec):
     assert torch.equal(stored["0.weight"].to_dense(), weight.to_dense())
 
 
+def test_ties_between_modules_survive():
+    one, other = nn.Linear(2, 2), nn.Linear(2, 2)
+    one.seen = other.seen = nn.Buffer(torch.ones(2))
+    other.weight.data = one.weight.data
+    *_, seen = recio.to_intel64([one, other, one.seen])
+    assert one.seen is other.seen is seen and seen.is_mkldnn
+    *_, seen, bias = recio.to_cpu([one, other, seen, one.bias])
+    assert one.seen is other.seen and seen.ctypes.data == one.seen.data_ptr()
+    assert bias.ctypes.data == one.bias.data_ptr() != other.bias.data_ptr()
+    assert one.weight.data_ptr() == other.weight.data_ptr()
+
+
+def test_a_module_that_is_on_the_cpu_is_left_alone():
+    module = nn.Sequential(nn.LazyLinear(2), nn.LazyBatchNorm1d())
+    sparse = module.graph = nn.Buffer(torch.eye(2).to_sparse())
+    assert recio.to_cpu(module).graph is sparse
+
+
 def test_a_parameter_in_use_is_named():
     model = nn.Linear(2, 2)
     output = model(torch.ones(2, requires_grad=True))
@@ -231,8 +249,6 @@ def test_without_torch_intel64_is_refused():
 
 
 def test_gradient_hooks_survive_a_move():
-    import torch
-
     layer = torch.nn.Linear(2, 2)
     layer.weight.register_hook(lambda gradient: gradient * 0)
     recio.to_cpu(recio.to_intel64(layer))(torch.ones(1, 2)).sum().backward()
@@ -240,8 +256,6 @@ def test_gradient_hooks_survive_a_move():
 
 
 def test_a_recurrent_model_is_refused_whole():
-    import torch
-
     model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.LSTM(2, 2))
     with pytest.raises(TypeError, match="recurrent"):
         recio.to_intel64(model)

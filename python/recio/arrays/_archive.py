@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from recio._types import Array, StrPath
 from recio.arrays import _values
 from recio.arrays._boxes import PIECE_BYTES, Box, shape_of, split_index
-from recio.arrays._dtypes import DType, Spec, from_name, recast, stands_for
+from recio.arrays._dtypes import DType, Spec, from_name, recast, stands_for, valid_text
 from recio.arrays._limits import LimitError, Tally, check_shape, room_for
 from recio.arrays._tree import from_outline, nest
 from recio.arrays.stores import store_for
@@ -42,7 +43,9 @@ class Archive:
     @classmethod
     def open(cls, path: StrPath, store: type[Store] | None = None) -> Self:
         with room_for(0, os.fspath(path)):
-            return cls((store or store_for(path))(os.fspath(path)))
+            opened = (store or store_for(path))(os.fspath(path))
+            with opened.closed_on_error():
+                return cls(opened)
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +85,9 @@ class Archive:
     def piece(self, name: str, index: Any, dtype: DType) -> Array:
         """One of an array's `slabs`, cast to a dtype that is known to hold it."""
         shape = () if name in self.values else self.store.spec(name).shape
-        return recast(self.read(name, split_index(shape, index)[0]), dtype)
+        array = self.read(name, split_index(shape, index)[0])
+        with self.converting(name):
+            return recast(array, dtype)
 
     def read_into(self, name: str, out: Array) -> bool:
         """Fills an array of the right shape without a copy, if that can be done."""
@@ -102,6 +107,8 @@ class Archive:
             self._convert(leaves, stand_ins, mmap)
         for name in self.scalars.keys() & leaves.keys():
             if isinstance(array := leaves[name], np.ndarray) and not array.ndim:
+                with self.converting(name):
+                    valid_text(array)
                 leaves[name] = array.item() if self.scalars[name] == "python" else array[()]
         return leaves
 
@@ -143,9 +150,17 @@ class Archive:
             return nest(leaves)
 
     def _true(self, name: str, array: Array) -> Array:
+        if name not in self._dtypes:
+            return array
+        with self.converting(name):
+            return recast(array, self._dtypes[name])
+
+    @contextmanager
+    def converting(self, name: str) -> Iterator[None]:
+        """Names the key in the error. NumPy's for a lone surrogate is a TypeError."""
         try:
-            return recast(array, self._dtypes[name]) if name in self._dtypes else array
-        except ValueError as error:
+            yield
+        except (ValueError, TypeError) as error:
             raise ValueError(f"{self.path}, key {name}: {error}") from None
 
 

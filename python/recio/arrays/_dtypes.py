@@ -4,6 +4,7 @@ import ast
 import functools
 import math
 import re
+import sys
 import warnings
 from typing import Any, NamedTuple, TypeAlias
 
@@ -126,7 +127,17 @@ def recast(array: Array, dtype: DType) -> Array:
         if not np.array_equal(fixed.astype(object), array.astype(object)):
             raise ValueError(f"the stored strings do not fit in {dtype}")
         return fixed
-    return array.astype(dtype)
+    return (valid_text(array) if dtype.kind in "OT" else array).astype(dtype)
+
+
+def valid_text(array: Array) -> Array:
+    """For an array that is to become Python objects. NumPy would make a `str` of any numbers."""
+    if array.dtype.kind == "U" and array.nbytes:
+        if array.ravel().view(f"{array.dtype.byteorder}u4").max() > sys.maxunicode:
+            raise ValueError("the stored text is not Unicode")
+    for field in array.dtype.names or ():
+        valid_text(array[field])
+    return array
 
 
 @functools.lru_cache(maxsize=256)

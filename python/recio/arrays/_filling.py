@@ -9,7 +9,7 @@ import numpy as np
 from recio._types import Array
 from recio.arrays._archive import Archive
 from recio.arrays._boxes import slabs, whole
-from recio.arrays._dtypes import is_lossless, is_same, recast, survives
+from recio.arrays._dtypes import is_lossless, is_same, recast, survives, valid_text
 from recio.arrays._leaves import (
     SCALARS,
     assign,
@@ -74,12 +74,15 @@ def _check_fit(archive: Archive, name: str, target: Any) -> None:
         raise ValueError(f"the stored {stored.dtype} would lose information as {dtype}")
     if is_read_only(target):
         raise ValueError("the target is read-only")
+    if stored.dtype.kind == "U" and dtype.kind in "OT":  # which not all text can become
+        for index in slabs(shape, stored.dtype.itemsize):
+            archive.piece(name, index, dtype)
 
 
 def _as_scalar(stored: Any, target: Any) -> Any:
     if stored is None:
         return None
-    array = np.asarray(stored)
+    array = valid_text(np.asarray(stored))
     if isinstance(target, np.generic) and array.dtype == target.dtype:
         return array[()]
     value = array.item() if isinstance(stored, np.ndarray | np.generic) else stored

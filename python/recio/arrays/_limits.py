@@ -30,8 +30,9 @@ class Tally:
     text: int = 0
 
     def add_keys(self, prefix: str, keys: Collection[Any]) -> None:
-        text = 0 if isinstance(keys, range) else sum(map(len, map(str, keys)))
-        self.add(len(prefix), len(keys), text)
+        count = len(keys)
+        text = count * len(str(count)) if type(keys) is range else sum(map(len, map(str, keys)))
+        self.add(len(prefix), count, text)
 
     def add(self, prefix_len: int, count: int, text: int) -> None:
         self.count += count

@@ -11,7 +11,7 @@ import numpy as np
 
 from recio._types import Array
 from recio.arrays._archive import Archive
-from recio.arrays._dtypes import is_same
+from recio.arrays._dtypes import is_same, valid_text
 from recio.arrays._filling import check, check_together, fill
 from recio.arrays._leaves import is_array
 from recio.arrays._limits import room_for
@@ -105,10 +105,9 @@ def loader(archive: Archive, strict: bool, checked: list[tuple[str, Any]] | None
                 cause = f"a scalar is stored, but the target is a {type(value).__name__}"
                 raise ValueError(f"{archive.path}, key {name}: {cause}")
             # Even the rows of an empty array become objects.
-            with room_for(
-                _OBJECT_BYTES * math.prod(filter(None, stored.shape)), archive.path, name
-            ):
-                return type(value)(stored.tolist())
+            count = math.prod(filter(None, stored.shape))
+            with room_for(_OBJECT_BYTES * count, archive.path, name), archive.converting(name):
+                return type(value)(valid_text(stored).tolist())
         if checked is not None and is_array(value):
             checked.append((name, value))
             return value

@@ -106,7 +106,7 @@ class HDF5Serializer(Saving):
 
         def put(name: str, value: Any) -> None:
             contents = prepare(hdf5.Hdf5Store, [name], [value])
-            if name in group:
+            if group.get(name) is not None:
                 raise ValueError(f"{group.file.filename}: {group.name} has {name!r} already")
             hdf5.put(group, contents, level)
 

@@ -45,6 +45,7 @@ class Table:
         if self._opened is None or self._opened[0] != os.getpid():
             archive = Archive.open(self.path, self._store)
             if _version(self.path) != self._version:
+                archive.store.close()
                 raise archive.store.damaged("the file has changed since it was opened")
             self._opened = (os.getpid(), archive)
         return self._opened[1]

@@ -1,7 +1,8 @@
 """What every store offers: a flat set of named arrays, and a note in JSON."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from recio._errors import CorruptionError
@@ -53,6 +54,15 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        """A traceback would otherwise keep the file open, and HDF5's lock with it."""
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def spec(self, name: str) -> Spec:
         spec = self.specs[name]

@@ -46,6 +46,7 @@ class Hdf5Store(Store):
         self._descriptor: int | None = None
         with self._reading():
             self._group = self._h5py.File(path, "r") if group is None else group
+        with self.closed_on_error(), self._reading():
             file = self._group.file
             self._size = file.id.get_filesize()
             if file.driver == "sec2" and file.mode == "r":
@@ -177,7 +178,7 @@ def put(group: Any, contents: Contents, level: int | None) -> None:
     written: dict[int, str] = {}
     for name, number in zip(contents.names, contents.numbers, strict=True):
         if number is None:
-            group.create_dataset(name, data=_h5py().Empty("f"))
+            group[name] = group.create_dataset(None, data=_h5py().Empty("f"))
             continue
         if written.setdefault(number, name) != name:
             group[name] = group[written[number]]
@@ -190,7 +191,8 @@ def put(group: Any, contents: Contents, level: int | None) -> None:
         if level is not None and size > 1:
             chunks = _chunks(source.shape, dtype.itemsize)
             options = {"compression": "gzip", "compression_opts": level, "chunks": chunks}
-        dataset = group.create_dataset(name, source.shape, dtype, **options)
+        # Given the name, h5py would look up each of its parents from the top.
+        group[name] = dataset = group.create_dataset(None, source.shape, dtype, **options)
         if true_dtype := contents.note.get("dtypes", {}).get(name):
             _set_text(dataset, _TRUE_DTYPE, true_dtype)
         for index, piece in pieces(source, dtype) if size else ():

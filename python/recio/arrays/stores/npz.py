@@ -43,6 +43,10 @@ class NpzStore(Store):
         self._members: dict[str, tuple[zipfile.ZipInfo, npy.Header]] = {}
         self._unpacked: dict[str, tuple[_core.PlainFile, int]] = {}
         self._open()
+        with self.closed_on_error():
+            self._list()
+
+    def _list(self) -> None:
         infos = self._zip.infolist()
         if sum(info.compress_size for info in infos) > self._file.size():
             raise self.damaged("its members overlap, or are larger than the file")
@@ -55,7 +59,7 @@ class NpzStore(Store):
         with self._reading():
             self.note = self._read_note()
         if not self.specs and set(self._zip.namelist()) - {_NOTE_MEMBER}:
-            raise ValueError(f"{path}: this zip holds no .npy arrays, so it is not an .npz")
+            raise ValueError(f"{self.path}: this zip holds no .npy arrays, so it is not an .npz")
 
     def _open(self) -> None:
         """Twice, and again if a writer replaced the file in between."""
@@ -164,9 +168,8 @@ class NpzStore(Store):
     def stored_dtype(dtype: DType) -> DType | None:
         name = name_of(dtype) or ""
         # Other field names need a version of .npy that NumPy has no public functions for.
-        return (
-            raw_if_ml(dtype) if max(name) <= "\xff" and len(name) < npy.MAX_HEADER - 1000 else None
-        )
+        fits = max(name) <= "\xff" and len(name) < npy.MAX_HEADER - _ROOM_FOR_SHAPE
+        return raw_if_ml(dtype) if fits else None
 
     @staticmethod
     def check_names(names: Sequence[str]) -> None:
