@@ -8,7 +8,7 @@ import pytest
 
 import recio
 from arrays_support import every_store
-from support import MAGIC, ROOT, shared
+from support import MAGIC, ROOT, examples, shared
 
 
 def run_in(variable, code, *arguments):
@@ -183,6 +183,18 @@ for suffix in ("rec", "h5", "npz"):
 print("fed")
 """
     assert run_in("TENSORFLOW_PYTHON", code, tmp_path) == "fed\n"
+
+
+def test_the_example_for_tensorflow(rec):
+    recio.save(rec, {"x": np.ones((1500, 2), "f4")})
+    _, example = examples("docs/arrays.md", "`open_arrays(path)`")
+    code = f"""
+import sys, recio, tensorflow as tf
+column = recio.open_arrays(sys.argv[1])["x"]
+{example}
+print([int(tf.reduce_sum(batch)) for batch in dataset])
+"""
+    assert run_in("TENSORFLOW_PYTHON", code, rec) == "[2048, 952]\n"
 
 
 def test_mxnet_iterates_our_store(rec):

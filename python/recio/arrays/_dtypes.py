@@ -133,7 +133,8 @@ def recast(array: Array, dtype: DType) -> Array:
 def valid_text(array: Array) -> Array:
     """For an array that is to become Python objects. NumPy would make a `str` of any numbers."""
     if array.dtype.kind == "U" and array.nbytes:
-        if array.ravel().view(f"{array.dtype.byteorder}u4").max() > sys.maxunicode:
+        code_points = array.ravel().view(f"{array.dtype.byteorder}u4")
+        if code_points.max() > sys.maxunicode:
             raise ValueError("the stored text is not Unicode")
     for field in array.dtype.names or ():
         valid_text(array[field])
