@@ -111,7 +111,7 @@ def in_hdf5(path, mode, use):
 
 
 def special_cases(folder, scale):
-    """Targets whose order or memory makes a simple loader quadratic."""
+    """Orders and layouts that make a simple loader quadratic."""
     import torch
 
     count = max(round(10 * ARRAYS * scale), 2)
@@ -123,6 +123,9 @@ def special_cases(folder, scale):
     yield "load(into=), in another order", recio.load, path, shuffled
     some = dict(list(columns.items())[: count // 10 + 1])
     yield "load(into=), interleaved views", recio.load, path, some
+    rows = np.ones((10 * count, 64), "f4")
+    recio.save(path := folder / "rows.h5", rows, 1, sync=False)
+    yield "open_arrays, scattered rows in chunks, .h5", read_columns, path, scattered
     layers = [torch.nn.BatchNorm1d(4) for _ in range(count // 50 + 1)]
     yield "to_intel64 and to_cpu, modules", lambda: recio.to_cpu(recio.to_intel64(layers))
 

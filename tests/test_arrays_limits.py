@@ -181,7 +181,7 @@ def test_saving_and_loading_agree_on_the_names(tmp_path, monkeypatch, suffix, li
         ({"tree": nested(100)}, "more than 100 deep"),
         ({"tree": nested(300)}, "more than 100 deep"),
         ({"tree": ["dict", [["list", [["list", []]] * 5000]], ["k" * 10**6]]}, "characters"),
-        ({"tree": ["dict", [0, 0], [1, True]]}, "repeated"),
+        ({"tree": ["dict", [["list", []], 0], ["x", "x"]]}, "repeated"),
         ({"values": {"y": ["float", 10**400]}}, "too large"),
         ({"dtypes": {"x": "<M8[ns/0]"}}, "no dtype"),
     ],

@@ -36,7 +36,7 @@ class Archive:
         except MALFORMED as error:
             raise store.damaged(f"recio's note in it is not valid ({error})") from error
         try:
-            Tally().add_keys("", self.names)
+            Tally().add(0, len(names := self.names), sum(map(len, names)))
         except LimitError as error:
             raise ValueError(f"{self.path}: {error}") from None
 

@@ -20,10 +20,12 @@ _OVERLAP_WORK = 1000
 def check_ties(archive: Archive, names: Sequence[str], targets: Sequence[Any]) -> None:
     first_names: dict[Hashable, str] = {}
     views: dict[Footprint, str] = {}
+    # Addresses take time to find, and arrays that own their memory cannot overlap.
+    has_views = any(t.base is not None if type(t) is np.ndarray else is_array(t) for t in targets)
     for name, target in zip(names, targets, strict=True):
         if not is_array(target) or is_jax(target):
             continue
-        view = footprint(target)
+        view = footprint(target) if has_views else None
         first = first_names.setdefault(view or identity(target), name)
         if view and not view.dtype.hasobject:
             views[view] = first

@@ -40,9 +40,10 @@ def flatten(tree: Any, expand: Expand | None = None, empty_is_leaf: bool = False
     names: list[str] = []
     leaves: list[Any] = []
     leaf_types: set[type] = set()
-    tally = Tally()
+    tally, seen, is_measured = Tally(), set[int](), False
 
     def walk(item: Any, name: str, depth: int) -> Node | None:
+        nonlocal is_measured
         owner = None
         if not isinstance(item, CONTAINERS):
             container = expand(item, name) if expand else None
@@ -53,6 +54,10 @@ def flatten(tree: Any, expand: Expand | None = None, empty_is_leaf: bool = False
                 return None
             owner, item = item, container
             check_size(item, name)
+        if id(item) in seen and not is_measured:
+            check_size(tree)
+            is_measured = True
+        seen.add(id(item))
         if depth == MAX_DEPTH:
             raise too_deep(name)
         is_mapping = isinstance(item, MAPPINGS)
@@ -68,7 +73,6 @@ def flatten(tree: Any, expand: Expand | None = None, empty_is_leaf: bool = False
                 children[at] = walk(child, f"{prefix}{keys[at]}", depth + 1)
         return Node(item, keys, children, owner)
 
-    check_size(tree)
     return Flat(names, leaves, walk(tree, "", 0))
 
 
@@ -173,23 +177,20 @@ def from_outline(outline: Any, leaf: Callable[[str], Any]) -> Any:
     def build(outline: Any, prefix: str, depth: int) -> Any:
         if depth == MAX_DEPTH:
             raise too_deep(prefix)
-        keys: Sequence[Any]
-        match outline:
-            case ["dict", list(children), list(keys)] if _KEY_TYPES.issuperset(map(type, keys)):
-                if len(set(keys)) < len(keys):
-                    raise ValueError(f"a key is repeated in {prefix!r:.100}")
-            case ["list" | "tuple", list(children)]:
-                keys = range(len(children))
-            case _:
-                raise ValueError(f"{prefix!r:.100} is no container")
+        kind, children = outline[0], outline[1]
+        keys = outline[2] if kind == "dict" else range(len(children))
         tally.add_keys(prefix, keys)
         items = [
             build(child, f"{prefix}{key}/", depth + 1) if child else leaf(f"{prefix}{key}")
             for key, child in zip(keys, children, strict=True)
         ]
-        if outline[0] == "dict":
-            return dict(zip(keys, items, strict=True))
-        return items if outline[0] == "list" else tuple(items)
+        if kind in ("list", "tuple"):
+            return items if kind == "list" else tuple(items)
+        if kind != "dict":
+            raise ValueError(f"{kind!r:.100} is no container")
+        if len(mapping := dict(zip(keys, items, strict=True))) < len(items):
+            raise ValueError(f"a key is repeated in {prefix!r:.100}")
+        return mapping
 
     return leaf(ROOT) if outline == 0 else build(outline, "", 0)
 

@@ -9,7 +9,7 @@ from recio._types import Array
 from recio.arrays._boxes import Box, as_index, shape_of
 from recio.arrays._limits import LimitError
 
-# HDF5 keeps some kilobytes for each chunk of a read, and adds listed positions in quadratic time.
+# HDF5 keeps some kilobytes for each chunk of a read, and tries each listed position on each.
 _CHUNKS_AT_ONCE, _POSITIONS_AT_ONCE = 1 << 12, 1 << 8
 # Chunks that were never written take no room in the file, but as much time as others.
 _MAX_UNWRITTEN_CHUNKS = 1 << 20
