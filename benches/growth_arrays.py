@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 import recio
@@ -56,58 +57,42 @@ def scattered(column):
     return column[np.random.default_rng(0).permutation(len(column))[::2]]
 
 
+def in_batches(column):
+    return sum(map(len, column.batches(64)))
+
+
+def in_hdf5(path, link, is_saving):
+    with h5py.File(path, "w" if is_saving else "r") as file:
+        link.serialize((recio.HDF5Serializer if is_saving else recio.HDF5Deserializer)(file))
+
+
 def store_cases(stem, suffix, way, tree):
     """Each function, with its arguments. All that write share one file."""
-    path, out, params = (f"{stem}-{kind}.{suffix}" for kind in ("in", "out", "params"))
+    path, out, packed = (f"{stem}-{kind}.{suffix}" for kind in ("in", "out", "packed"))
     recio.save(path, tree, sync=False)
     yield "save", recio.save, out, tree, None, False
     yield "load", recio.load, path
     yield "load(into=)", recio.load, path, tree
     yield "open_arrays, slices", read_columns, path, lambda column: column[1::2]
-    if way == "bytes":
-        yield (
-            "open_arrays, batches",
-            read_columns,
-            path,
-            lambda column: max(map(len, column.batches(64))),
-        )
-        yield "open_arrays, scattered rows", read_columns, path, scattered
     yield "Serializer", serialize, out, Link(tree)
     yield "Deserializer", deserialize, path, Link(tree)
-    # These two compress, at a few tens of MB a second.
-    if way == "bytes":
-        tree = {"w0": tree["w0"][:, :64].copy()}
-    recio.save_params(tree, params)
-    yield "save_params", recio.save_params, tree, out
-    yield "load_params", recio.load_params, tree, params
-    if suffix == "h5":
-        recio.save_hdf5(f"{stem}-snapshot", Link(tree))
-        yield "save_hdf5", recio.save_hdf5, out, Link(tree)
-        yield "load_hdf5", recio.load_hdf5, f"{stem}-snapshot", Link(tree)
-        yield (
-            "HDF5Serializer",
-            in_hdf5,
-            out,
-            "w",
-            lambda g: recio.HDF5Serializer(g).save(Link(tree)),
-        )
-        yield (
-            "HDF5Deserializer",
-            in_hdf5,
-            f"{stem}-snapshot",
-            "r",
-            lambda g: recio.HDF5Deserializer(g).load(Link(tree)),
-        )
     if suffix == "rec":
         yield "load(mmap=True)", functools.partial(recio.load, mmap=True), path
         yield "load(device=)", functools.partial(recio.load, device="intel64"), path
-
-
-def in_hdf5(path, mode, use):
-    import h5py
-
-    with h5py.File(path, mode) as file:
-        use(file)
+    if way == "bytes":
+        yield "open_arrays, batches", read_columns, path, in_batches
+        yield "open_arrays, scattered rows", read_columns, path, scattered
+        # Most of the rest compress, at a few tens of MB a second.
+        tree = {"w0": tree["w0"][:, :64].copy()}
+    recio.save_params(tree, packed)
+    yield "save_params", recio.save_params, tree, out
+    yield "load_params", recio.load_params, tree, packed
+    if suffix == "h5":
+        recio.save_hdf5(snapshot := f"{stem}-snapshot", Link(tree))
+        yield "save_hdf5", recio.save_hdf5, out, Link(tree)
+        yield "load_hdf5", recio.load_hdf5, snapshot, Link(tree)
+        yield "HDF5Serializer", in_hdf5, out, Link(tree), True
+        yield "HDF5Deserializer", in_hdf5, snapshot, Link(tree), False
 
 
 def special_cases(folder, scale):

@@ -65,10 +65,14 @@ def room_for(nbytes: int, path: str, name: str | None = None) -> Iterator[None]:
             raise MemoryError
         yield
     except MemoryError:
-        place = path if name is None else f"{path}, key {name}"
         what = f"{nbytes:,} bytes of arrays do" if nbytes else "its contents do"
         advice = ". `recio.open_arrays` reads a part at a time" if nbytes else ""
-        raise ValueError(f"{place}: {what} not fit in this process's memory{advice}") from None
+        cause = f"{what} not fit in this process's memory{advice}"
+        raise ValueError(f"{place(path, name)}: {cause}") from None
+
+
+def place(path: str, name: str | None) -> str:
+    return path if name is None else f"{path}, key {name}"
 
 
 def _memory() -> float:

@@ -9,7 +9,7 @@ from recio._errors import CorruptionError
 from recio._types import Array
 from recio.arrays._boxes import Box, whole
 from recio.arrays._dtypes import DType, Spec
-from recio.arrays._limits import room_for
+from recio.arrays._limits import place, room_for
 
 # What using JSON of the wrong structure raises.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
@@ -101,8 +101,8 @@ class Store(ABC):
         raise ValueError(f"{self.path}: only a .rec can be mapped. `recio convert` makes one")
 
     def damaged(self, cause: object, name: str | None = None) -> CorruptionError:
-        place = self.path if name is None else f"{self.path}, key {name}"
-        return CorruptionError(f"{place}: {cause}. Restore the file from a copy", self.path, name)
+        message = f"{place(self.path, name)}: {cause}. Restore the file from a copy"
+        return CorruptionError(message, self.path, name)
 
     @staticmethod
     @abstractmethod

@@ -13,7 +13,7 @@ from recio._extras import require
 from recio._types import Array
 from recio.arrays._boxes import Box, shape_of, take
 from recio.arrays._dtypes import DType, Spec
-from recio.arrays._limits import MAX_DEPTH, LimitError, Tally, check_shape, too_deep
+from recio.arrays._limits import MAX_DEPTH, LimitError, Tally, check_shape, place, too_deep
 from recio.arrays._tree import parents
 from recio.arrays.stores.base import MALFORMED, Contents, Store
 from recio.arrays.stores.hdf5_boxes import read_box
@@ -74,8 +74,8 @@ class Hdf5Store(Store):
             if isinstance(item, self._h5py.Dataset):
                 self._add(f"{prefix}{key}", item)
             elif isinstance(item, self._h5py.Group) and item.id not in seen:
-                place = (item, f"{prefix}{key}/")
-                later += self._list(*place, seen) if is_hard else [place]
+                inner = (item, f"{prefix}{key}/")
+                later += self._list(*inner, seen) if is_hard else [inner]
         return later
 
     def _add(self, name: str, dataset: Any) -> None:
@@ -122,8 +122,7 @@ class Hdf5Store(Store):
         try:
             yield
         except LimitError as error:
-            place = self.path if name is None else f"{self.path}, key {name}"
-            raise ValueError(f"{place}: {error}") from None
+            raise ValueError(f"{place(self.path, name)}: {error}") from None
         except (*MALFORMED, OSError, RuntimeError) as error:
             if number := getattr(error, "errno", None):
                 raise OSError(number, os.strerror(number), self.path) from error
