@@ -214,13 +214,14 @@ def test_a_false_shape(capped, tmp_path, shape):
         "[('a', [('b', '<m8[s\\x2f0]')])]",
         "[('a', '<i8', '<M8[ns/0]')]",
         "[('a', '<M8[0ns]')]",
+        "[('a', '<04')]",
         "[" * 5000,
         "[" + "-" * 9000 + "1]",
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_false_dtype(capped, tmp_path, descr):
-    cause = "no dtype" if "8[" in descr else "cannot be parsed"
+    cause = "no dtype" if "'a'" in descr else "cannot be parsed"
     assert_refused(capped, false_rec(tmp_path / "a.rec", specs=[[[0], descr]]), cause)
     assert_refused(capped, false_npz(tmp_path / "a.npz", npy(descr)), cause)
 

@@ -17,7 +17,7 @@ from recio.arrays._limits import MAX_DTYPE_TEXT
 DType: TypeAlias = np.dtype[Any]
 
 # NumPy takes more, but dies dividing by zero on a unit of time such as `[ns/0]`.
-_PLAIN_NAME = re.compile(r"[<>|=]?[\w?]+(\[([1-9]\d{0,8})?[a-zA-Z]+\])?")
+_PLAIN_NAME = re.compile(r"[<>|=]?[a-zA-Z?]\w*(\[([1-9]\d{0,8})?[a-zA-Z]+\])?", re.ASCII)
 
 
 class Spec(NamedTuple):
