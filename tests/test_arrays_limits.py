@@ -255,6 +255,12 @@ def test_text_that_is_no_unicode(capped, rec, note):
     )
 
 
+def test_a_note_cannot_turn_bytes_into_text(rec):
+    note = {"dtypes": {"x": "T"}, "scalars": {"x": "numpy"}}
+    false_rec(rec, b"\xe9", specs=[[[], "|S1"]], note=note)
+    assert_same(recio.load(rec), {"x": np.bytes_(b"\xe9")})
+
+
 def test_text_that_a_target_cannot_take_leaves_the_others_alone(rec):
     recio.save(rec, [np.ones(1), np.array(["\ud800"])], sync=False)
     with pytest.raises(ValueError, match="key 1"):

@@ -112,7 +112,8 @@ def stands_for(stored: DType, true: DType) -> bool:
     if true.kind in "Mm":
         return stored.kind == "i" and stored.itemsize == 8
     if true.kind in "UOT":
-        return stored.kind in "USO"
+        # NumPy would take bytes as text without a look at them.
+        return stored.kind in ("USO" if true.kind == "O" else "UO")
     return stored == true.newbyteorder("<")
 
 
