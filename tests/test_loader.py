@@ -213,11 +213,43 @@ def test_damaged_entry_points_are_caught(folder, rec):
         list(recio.ImageLoader(rec))
 
 
-def test_a_file_that_shrinks_under_the_loader(images):
-    loader = recio.ImageLoader(images, on_error="substitute")
-    os.truncate(images, 5000)
+@pytest.mark.parametrize("on_error", ["raise", "substitute"])
+@pytest.mark.parametrize("suffix", [".rec", ".recx"])
+def test_a_file_that_shrinks_under_the_loader(tmp_path, folder, on_error, suffix):
+    shards, random = [tmp_path / "a.rec", tmp_path / "b.rec"], Random(0)
+    for shard in shards:
+        recio.tools.pack(folder, shard)
+    victim = shards[0].with_suffix(suffix)
+    whole, options = victim.read_bytes(), {**TRAIN, "on_error": on_error}
+    loader = recio.ImageLoader(shards, **options)
+    expected = [samples([batch]) for _ in range(3) for batch in loader]
+    for _ in range(25):
+        victim.write_bytes(whole)
+        loader, cut_at = recio.ImageLoader(shards, **options), random.randrange(5)
+        with pytest.raises(recio.CorruptionError, match="while it was open"):
+            for step, batch in enumerate(batch for _ in range(3) for batch in loader):
+                assert samples([batch]) == expected[step]
+                if step == cut_at:
+                    os.truncate(victim, random.randrange(len(whole.rstrip(b"\0"))))
+        assert not loader.bad
+
+
+@pytest.mark.parametrize("suffix", [".rec", ".recx"])
+@pytest.mark.parametrize("use", ["dataset", "loader"])
+def test_a_file_that_shrinks_under_a_dataloader_worker(images, suffix, use):
+    """torch puts a SIGBUS handler of its own in each worker."""
+    from torch.utils.data import DataLoader, IterableDataset
+
+    loader = recio.ImageLoader(images, 1, 8, rank=0, world_size=1)
+
+    class Cutting(IterableDataset):
+        def __iter__(self):
+            for image, _ in loader.dataset if use == "dataset" else loader:
+                yield image
+                os.truncate(images.with_suffix(suffix), 0)
+
     with pytest.raises(recio.CorruptionError, match="while it was open"):
-        list(loader)
+        list(DataLoader(Cutting(), None, num_workers=1, multiprocessing_context="fork"))
 
 
 def test_a_detection_set_is_neither_cropped_nor_flipped(rec):
@@ -262,6 +294,23 @@ def test_no_thread_is_left_behind(images):
         assert loader_threads() == before + 2
         break
     assert loader_threads() == before
+
+
+def test_abandoned_passes_leave_no_memory_behind(images):
+    if not os.path.exists("/proc/self/statm"):
+        pytest.skip("this system does not report memory")
+    code = """
+import gc, os, sys, recio
+gc.disable()
+kept = recio.ImageLoader(sys.argv[1], 4, 256, threads=2)
+for _ in range(2):
+    for _ in range(100):
+        next(iter(kept)), next(iter(recio.ImageLoader(sys.argv[1], 4, 256, threads=2)))
+    print(open("/proc/self/statm").read().split()[1], len(os.listdir("/proc/self/fd")))
+"""
+    pages, files, later_pages, later_files = map(int, python(code, images).stdout.split())
+    # A pass has over 500 pages of batches.
+    assert (later_pages - pages < 2500, later_files) == (True, files)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What comes out of the decoders, against OpenCV and Pillow."""
 
 import itertools
+import struct
 from random import Random
 
 import cv2
@@ -102,11 +103,15 @@ def in_mode(mode):
 OTHER_IMAGES = {
     "progressive": encoded(picture(), progressive=True),
     "grey progressive": encoded(in_mode("L"), progressive=True),
+    "progressive restarts": encoded(picture(), progressive=True, restart_marker_blocks=4),
     "CMYK": encoded(in_mode("CMYK")),
     "RGB JPEG": encoded(picture(), keep_rgb=True),
     "rotated": encoded(picture(), orientation=7),
     "alpha": encoded(np.dstack([picture(), picture(1)[..., 0]]), "PNG"),
     **{f"{mode} PNG": encoded(in_mode(mode), "PNG") for mode in ("1", "L", "LA", "P")},
+    "palette TIFF": encoded(in_mode("P"), "TIFF"),
+    "turned palette TIFF": encoded(in_mode("P"), "TIFF", 6, compression="tiff_lzw"),
+    "animated": encoded(picture(), "WEBP", save_all=True, append_images=[in_mode("L")]),
     **{kind: encoded(picture(), kind) for kind in ("WEBP", "BMP", "TIFF", "GIF", "PPM")},
 }
 
@@ -115,6 +120,28 @@ OTHER_IMAGES = {
 def test_other_images_decode_as_in_pillow(rec, kind):
     image, _ = recio.ImageDataset(write_images(rec, [OTHER_IMAGES[kind]]))[0]
     assert np.abs(image - np.asarray(upright(OTHER_IMAGES[kind]), int)).mean() < 1
+
+
+@pytest.mark.parametrize("order", ["<", ">"])
+@pytest.mark.parametrize("bits", [1, 4, 8])
+def test_palette_tiffs_decode_as_in_opencv(rec, order, bits):
+    random, row_bytes = np.random.default_rng(0), (5 * bits + 7) // 8
+    palette = (random.integers(0, 256, 3 << bits) * 257).astype(f"{order}u2").tobytes()
+    body = palette + random.bytes(4 * row_bytes)
+    tags = {256: 5, 257: 4, 258: bits, 262: 3, 273: 8 + len(palette), 279: 4 * row_bytes}
+    data = b"II" if order == "<" else b"MM"
+    data += struct.pack(f"{order}HI{len(body)}sH", 42, 8 + len(body), body, len(tags) + 1)
+    data += b"".join(struct.pack(f"{order}HHIHxx", tag, 3, 1, n) for tag, n in tags.items())
+    data += struct.pack(f"{order}HHIII", 320, 3, 3 << bits, 8, 0)
+    assert np.array_equal(recio.ImageDataset(write_images(rec, [data]))[0][0], opencv(data))
+
+
+def test_a_progressive_jpeg_may_leave_out_frequencies(rec):
+    data = encoded(np.full((16, 16), 77, np.uint8), progressive=True)
+    # Its scans are: DC, two of AC, an AC refinement, the DC refinement, and the last of AC.
+    start, *scans = data.split(b"\xff\xda")
+    only_dc = b"\xff\xda".join([start, scans[0], scans[4]]) + data[-2:]
+    assert (recio.ImageDataset(write_images(rec, [only_dc]))[0][0] == 77).all()
 
 
 def test_16_bits_are_scaled(rec):
@@ -134,7 +161,8 @@ def test_what_libjpeg_only_warns_about_still_loads(rec, kind):
 @pytest.mark.parametrize(
     ("kind", "end"),
     [(kind, b"") for kind in ("progressive", "CMYK", "rotated", "alpha", "WEBP", "BMP")]
-    + [(kind, b"\xff\xd9") for kind in ("CMYK", "rotated")],
+    + [(kind, b"\xff\xd9") for kind in OTHER_IMAGES if OTHER_IMAGES[kind].startswith(b"\xff")]
+    + [("palette TIFF", b"")],
 )
 def test_a_cut_image_raises_or_is_whole(rec, kind, end):
     data = OTHER_IMAGES[kind]

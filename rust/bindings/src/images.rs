@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use numpy::ndarray::Array2;
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use recio_format::header::detection_layout;
 use recio_format::image_set::ImageSet;
@@ -16,7 +16,11 @@ use crate::keys::{self, with_key};
 use crate::reader::{Records, position_in};
 
 /// int64 for classes. Raw labels are float32: a column, or rows that NaN pads to the longest.
-pub fn label_array<'py>(py: Python<'py>, labels: &[Label], raw: bool) -> Bound<'py, PyAny> {
+pub fn label_array<'py>(
+    py: Python<'py>,
+    labels: &[Label],
+    raw: bool,
+) -> PyResult<Bound<'py, PyAny>> {
     fn values(label: &Label) -> &[f32] {
         match label {
             Label::Class(_) => &[],
@@ -25,28 +29,27 @@ pub fn label_array<'py>(py: Python<'py>, labels: &[Label], raw: bool) -> Bound<'
         }
     }
     if !raw {
-        let class = |label: &Label| {
-            if let Label::Class(class) = label {
-                Some(*class)
-            } else {
-                None
-            }
+        let class = |label: &Label| match label {
+            Label::Class(class) => Some(*class),
+            _ => None,
         };
-        return PyArray1::from_iter(py, labels.iter().filter_map(class)).into_any();
+        return Ok(PyArray1::from_iter(py, labels.iter().filter_map(class)).into_any());
     }
     if labels.iter().all(|label| matches!(label, Label::Number(_))) {
-        return PyArray1::from_iter(py, labels.iter().flat_map(values).copied()).into_any();
+        return Ok(PyArray1::from_iter(py, labels.iter().flat_map(values).copied()).into_any());
     }
-    let longest = labels
-        .iter()
-        .map(|label| values(label).len())
-        .max()
-        .unwrap_or(0);
-    let padded =
-        |(row, column): (usize, usize)| *values(&labels[row]).get(column).unwrap_or(&f32::NAN);
-    Array2::from_shape_fn((labels.len(), longest), padded)
-        .into_pyarray(py)
-        .into_any()
+    let lengths = labels.iter().map(|label| values(label).len());
+    let (rows, longest) = (labels.len(), lengths.max().unwrap_or(0));
+    // One long array among many makes this far larger than the file.
+    let mut padded = Vec::new();
+    padded.try_reserve_exact(rows * longest).map_err(|_| {
+        PyMemoryError::new_err(format!("no memory to pad {rows} label arrays to {longest}"))
+    })?;
+    for (row, label) in (1..).zip(labels) {
+        padded.extend(values(label));
+        padded.resize(row * longest, f32::NAN);
+    }
+    Ok(padded.into_pyarray(py).reshape([rows, longest])?.into_any())
 }
 
 #[pyclass(frozen, module = "recio._core")]
@@ -83,7 +86,7 @@ impl Images {
         });
         let ((pixels, [width, height]), label) = decoded.or_raise()?;
         let image = pixels.into_pyarray(py).reshape([height, width, 3])?;
-        Ok((image.into_any(), label_array(py, &[label], raw)))
+        Ok((image.into_any(), label_array(py, &[label], raw)?))
     }
 
     /// Every label. Records are checked, on all cores, but no image is decoded.
@@ -109,7 +112,7 @@ impl Images {
                 .or_raise()?;
             py.check_signals()?;
         }
-        Ok(label_array(py, &labels, raw))
+        label_array(py, &labels, raw)
     }
 
     /// Whether most of some evenly spaced images have boxes for labels.

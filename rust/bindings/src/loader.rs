@@ -10,7 +10,7 @@ use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use recio_image::{Batch, Crop, Layout, Output, Pipeline, PixelType, RawBuffer, Recipe, sampler};
+use recio_image::{Crop, Layout, Output, Pipeline, PixelType, RawBuffer, Recipe, Sample, sampler};
 
 use crate::errors::{OrRaise, to_python};
 use crate::images::{Images, label_array};
@@ -136,13 +136,10 @@ impl Epoch {
         epoch: u64,
     ) -> PyResult<Self> {
         let len = u32::try_from(images.0.len())?;
+        let recipe = settings.recipe(seed, epoch);
         Ok(Self {
             order: py.detach(|| sampler::order(len, settings.shuffle, seed, epoch)),
-            pipeline: Some(Pipeline::start(
-                &images.0,
-                settings.recipe(seed, epoch),
-                settings.threads,
-            )?),
+            pipeline: Some(Pipeline::start(&images.0, recipe, settings.threads)?),
             buffers: VecDeque::new(),
             raw_labels: settings.raw_labels,
         })
@@ -186,7 +183,7 @@ impl Epoch {
     }
 }
 
-fn to_arrays(py: Python<'_>, batch: Batch, raw_labels: bool) -> PyResult<Bound<'_, PyTuple>> {
+fn to_arrays(py: Python<'_>, batch: Vec<Sample>, raw_labels: bool) -> PyResult<Bound<'_, PyTuple>> {
     let indices = PyArray1::from_iter(py, batch.iter().map(|sample| sample.image as i64));
     let flipped = PyArray1::from_iter(py, batch.iter().map(|sample| sample.flipped));
     let crops = Array2::from_shape_fn((batch.len(), 4), |(row, column)| {
@@ -201,7 +198,7 @@ fn to_arrays(py: Python<'_>, batch: Batch, raw_labels: bool) -> PyResult<Bound<'
         .into_iter()
         .flatten()
         .map(|damage| to_python(recio_format::Error::Corrupt(damage)));
-    let labels = label_array(py, &labels, raw_labels);
+    let labels = label_array(py, &labels, raw_labels)?;
     (
         labels,
         indices,

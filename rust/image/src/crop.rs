@@ -1,14 +1,8 @@
 //! Which part of an image a sample shows.
 
-use crate::random::Random;
+use recio_jpeg::Region;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Rect {
-    pub left: usize,
-    pub top: usize,
-    pub width: usize,
-    pub height: usize,
-}
+use crate::random::Random;
 
 #[derive(Clone, Copy)]
 pub enum Crop {
@@ -23,11 +17,11 @@ pub enum Crop {
 }
 
 impl Crop {
-    pub(crate) fn choose(self, [width, height]: [usize; 2], mut random: Random) -> Rect {
+    pub(crate) fn choose(self, [width, height]: [usize; 2], mut random: Random) -> Region {
         let centered = |wanted: [f64; 2]| {
             let w = (wanted[0].round_ties_even() as usize).clamp(1, width);
             let h = (wanted[1].round_ties_even() as usize).clamp(1, height);
-            Rect {
+            Region {
                 left: (width - w) / 2,
                 top: (height - h) / 2,
                 width: w,
@@ -49,7 +43,7 @@ impl Crop {
                     if (1..=width).contains(&w) && (1..=height).contains(&h) {
                         let (left, top) =
                             (random.below(width - w + 1), random.below(height - h + 1));
-                        return Rect {
+                        return Region {
                             left,
                             top,
                             width: w,

@@ -1,55 +1,10 @@
 //! Finds out whether a file is a whole image, as cheaply as its format allows.
 
-use std::fmt::{self, Display};
-
-use image::metadata::Orientation;
-use image::{ImageError, ImageFormat};
+use image::ImageFormat;
 use recio_jpeg::{Decoder, Jpeg};
 
-use crate::general;
-
-#[derive(Debug)]
-pub enum BadImage {
-    /// Not in any format that recio decodes.
-    Unknown,
-    /// A rare variant of a format, such as a TIFF with a palette.
-    Unsupported(String),
-    Broken(String),
-}
-
-impl BadImage {
-    pub(crate) fn broken(cause: impl Display) -> Self {
-        Self::Broken(format!(
-            "the image cannot be decoded: {}",
-            cause.to_string().trim()
-        ))
-    }
-}
-
-impl Display for BadImage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unknown => f.write_str("not a JPEG, PNG, WebP, BMP, TIFF, GIF or PNM image"),
-            Self::Unsupported(cause) => write!(f, "{cause}. `recio pack` converts such images"),
-            Self::Broken(cause) => f.write_str(cause),
-        }
-    }
-}
-
-impl From<recio_jpeg::Error> for BadImage {
-    fn from(error: recio_jpeg::Error) -> Self {
-        Self::Broken(error.to_string())
-    }
-}
-
-impl From<ImageError> for BadImage {
-    fn from(error: ImageError) -> Self {
-        match error {
-            ImageError::Unsupported(_) => Self::Unsupported(error.to_string()),
-            _ => Self::broken(error),
-        }
-    }
-}
+use crate::BadImage;
+use crate::general::{self, from_exif};
 
 pub struct Inspection {
     /// The format's usual extension, such as `jpg`.
@@ -69,18 +24,17 @@ pub fn inspect(
     let mut entry_points = Vec::new();
     let orientation = match format {
         ImageFormat::Jpeg => {
-            let info = recio_jpeg::inspect(bytes)?;
+            let info = general::jpeg::check(bytes)?;
             // Without its end marker, only a full pass tells whether a JPEG is whole.
             if thorough || !info.complete {
-                match Jpeg::parse(bytes) {
-                    Ok(jpeg) => entry_points = decoder.entry_points(&jpeg)?,
-                    Err(recio_jpeg::Error::Unsupported(_)) => drop(general::decode(bytes)?),
-                    Err(damage) => return Err(damage.into()),
+                match baseline_jpeg(bytes)? {
+                    Some(jpeg) => entry_points = decoder.entry_points(&jpeg)?,
+                    None => drop(general::decode(bytes)?),
                 }
             }
             from_exif(info.exif)
         }
-        ImageFormat::Png => from_exif(png_exif(bytes)?),
+        ImageFormat::Png => from_exif(general::png::check(bytes)?),
         _ => general::decode(bytes)?.1,
     };
     Ok(Inspection {
@@ -88,6 +42,14 @@ pub fn inspect(
         orientation: orientation.to_exif(),
         entry_points,
     })
+}
+
+/// `None` for any image that needs another decoder.
+pub(crate) fn baseline_jpeg(bytes: &[u8]) -> Result<Option<Jpeg<'_>>, BadImage> {
+    match bytes.starts_with(&[0xff, 0xd8]).then(|| Jpeg::parse(bytes)) {
+        None | Some(Err(recio_jpeg::Error::Unsupported(_))) => Ok(None),
+        Some(parsed) => Ok(Some(parsed?)),
+    }
 }
 
 fn readable_format(bytes: &[u8]) -> Option<ImageFormat> {
@@ -99,40 +61,4 @@ fn readable_format(bytes: &[u8]) -> Option<ImageFormat> {
 /// The usual extension of the format whose signature starts `bytes`.
 pub fn format_of(bytes: &[u8]) -> Option<&'static str> {
     Some(readable_format(bytes)?.extensions_str()[0])
-}
-
-pub(crate) fn cut_short(format: &str) -> BadImage {
-    BadImage::Broken(format!("the {format} is cut short"))
-}
-
-pub(crate) fn from_exif(exif: Option<&[u8]>) -> Orientation {
-    exif.and_then(Orientation::from_exif_chunk)
-        .unwrap_or(Orientation::NoTransforms)
-}
-
-/// Checks every chunk up to the last, which is far quicker than inflating the pixels.
-fn png_exif(bytes: &[u8]) -> Result<Option<&[u8]>, BadImage> {
-    const SIGNATURE_LEN: usize = 8;
-    let (mut rest, mut exif) = (&bytes[SIGNATURE_LEN..], None);
-    loop {
-        let mut next_chunk = || {
-            let (len, after) = rest.split_first_chunk()?;
-            let (chunk, after) = after.split_at_checked(4 + u32::from_be_bytes(*len) as usize)?;
-            let stored;
-            (stored, rest) = after.split_first_chunk()?;
-            Some((chunk, u32::from_be_bytes(*stored)))
-        };
-        let (chunk, stored) = next_chunk().ok_or_else(|| cut_short("PNG"))?;
-        match chunk.split_at(4) {
-            (b"IEND", _) => return Ok(exif),
-            (b"eXIf", body) => exif = Some(body),
-            // Decoders shrug off damage to optional chunks, whose names start in lower case.
-            (name, _)
-                if name[0].is_ascii_uppercase() && recio_format::checksum(chunk) != stored =>
-            {
-                return Err(BadImage::Broken("the PNG fails its own checksum".into()));
-            }
-            _ => {}
-        }
-    }
 }

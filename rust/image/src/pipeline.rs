@@ -11,9 +11,7 @@ use recio_format::fetch::Fetched;
 use recio_format::image_set::ImageSet;
 use recio_format::{Process, Result};
 
-use crate::{Recipe, Renderer, Sample};
-
-pub type Batch = Vec<Sample>;
+use crate::{Recipe, Renderer, Sample, memory};
 
 /// Memory that a [`Pipeline`] may write to.
 pub struct RawBuffer(NonNull<[u8]>);
@@ -67,19 +65,30 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The next job that `take` finds, or `None` once the pipeline has stopped.
+    fn next<T>(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        signal: &Condvar,
+        take: impl Fn(&mut State) -> Option<T>,
+    ) -> Option<T> {
+        while !state.is_stopped {
+            if let Some(job) = take(&mut state) {
+                return Some(job);
+            }
+            state = signal.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+        None
+    }
+
     /// Waits for the disk or the network, so that the workers never do.
     fn fetch(&self, set: &ImageSet) {
+        let take = |state: &mut State| {
+            state.is_fetching = !state.to_fetch.is_empty();
+            state.to_fetch.pop_front()
+        };
         let mut state = self.lock();
-        while !state.is_stopped {
-            let Some(mut tasks) = state.to_fetch.pop_front() else {
-                state = self
-                    .has_wants
-                    .wait(state)
-                    .unwrap_or_else(PoisonError::into_inner);
-                continue;
-            };
-            state.is_fetching = true;
-            drop(state);
+        while let Some(mut tasks) = self.next(state, &self.has_wants, take) {
             let images = Vec::from_iter(tasks.iter().map(|task| task.image));
             let outcome = set.fetch(images.into_iter());
             state = self.lock();
@@ -107,16 +116,9 @@ impl Shared {
 
     fn work(&self, set: &ImageSet, recipe: &Recipe) {
         let mut renderer = Renderer::default();
+        let take = |state: &mut State| state.tasks.pop_front();
         let mut state = self.lock();
-        while !state.is_stopped {
-            let Some(mut task) = state.tasks.pop_front() else {
-                state = self
-                    .has_tasks
-                    .wait(state)
-                    .unwrap_or_else(PoisonError::into_inner);
-                continue;
-            };
-            drop(state);
+        while let Some(mut task) = self.next(state, &self.has_tasks, take) {
             // SAFETY: the contract of `RawBuffer`, whose batch cannot be taken without this sample.
             let sample = recipe.sample(set, (task.image, task.fetched), &mut renderer, unsafe {
                 task.out.0.as_mut()
@@ -152,20 +154,15 @@ impl Pipeline {
             image_bytes: recipe.output.image_bytes(),
             process: Process::current(),
         };
+        let threads = threads.min(memory::affordable_threads());
         for number in 0..=threads {
             let (shared, set) = (Arc::clone(&pipeline.shared), Arc::clone(set));
-            let job = move || {
-                if number < threads {
-                    shared.work(&set, &recipe)
-                } else {
-                    shared.fetch(&set)
-                }
+            let job = move || match number < threads {
+                true => shared.work(&set, &recipe),
+                false => shared.fetch(&set),
             };
-            pipeline.threads.push(
-                thread::Builder::new()
-                    .name("recio-loader".into())
-                    .spawn(job)?,
-            );
+            let thread = thread::Builder::new().name("recio-loader".into());
+            pipeline.threads.push(thread.spawn(job)?);
         }
         Ok(pipeline)
     }
@@ -175,11 +172,14 @@ impl Pipeline {
         !self.process.is_current()
     }
 
-    /// Queues a batch. False, and nothing is queued, unless `out` is aligned and of the right size.
+    /// Queues a batch. False, and nothing is queued, unless it has images and `out` fits them.
     #[must_use]
     pub fn submit(&self, images: &[u32], out: RawBuffer) -> bool {
         let start = out.0.cast::<u8>();
-        if out.0.len() != images.len() * self.image_bytes || !start.cast::<f32>().is_aligned() {
+        if images.is_empty()
+            || out.0.len() != images.len() * self.image_bytes
+            || !start.cast::<f32>().is_aligned()
+        {
             return false;
         }
         let mut state = self.shared.lock();
@@ -200,13 +200,13 @@ impl Pipeline {
                 out,
             }
         }));
-        state.to_fetch.extend((!tasks.is_empty()).then_some(tasks));
+        state.to_fetch.push_back(tasks);
         self.shared.has_wants.notify_all();
         true
     }
 
     /// The oldest batch, or its first error. `None` if it is not ready within `patience`.
-    pub fn take(&self, patience: Duration) -> Option<Result<Batch>> {
+    pub fn take(&self, patience: Duration) -> Option<Result<Vec<Sample>>> {
         let is_filling =
             |state: &mut State| state.batches.front().is_none_or(|batch| batch.missing > 0);
         let waited =

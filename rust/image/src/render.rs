@@ -1,18 +1,19 @@
 //! From encoded bytes to upright RGB pixels, decoding no more than the crop needs.
 
-use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::U8x3;
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::Resizer;
 use image::metadata::Orientation;
 use image::{DynamicImage, RgbImage};
 use recio_jpeg::{Decoder, Jpeg, Region, Scale};
 
-use crate::crop::Rect;
-use crate::inspect::{BadImage, from_exif};
-use crate::{Output, general};
+use crate::general::{self, from_exif};
+use crate::inspect::baseline_jpeg;
+use crate::resize::{Window, resize};
+use crate::{BadImage, Output, memory};
 
 /// How much a resize must still shrink after DCT scaling, for the scaling to leave no trace.
 const SHRINK_AFTER_SCALING: usize = 2;
+/// A pixel is held in at most four RGB buffers, some with room to grow.
+const BYTES_PER_PIXEL: usize = 16;
 
 /// The working memory for decoding. Keep one a thread.
 pub struct Renderer {
@@ -36,24 +37,18 @@ struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     fn open(bytes: &'a [u8]) -> Result<Self, BadImage> {
-        if bytes.starts_with(&[0xff, 0xd8]) {
-            match Jpeg::parse(bytes) {
-                Ok(jpeg) => {
-                    return Ok(Self {
-                        size: [jpeg.width(), jpeg.height()],
-                        orientation: from_exif(jpeg.exif()),
-                        source: Source::Jpeg(Box::new(jpeg)),
-                    });
-                }
-                Err(recio_jpeg::Error::Unsupported(_)) => {}
-                Err(damage) => return Err(damage.into()),
-            }
+        if let Some(jpeg) = baseline_jpeg(bytes)? {
+            return Ok(Self {
+                size: [jpeg.width(), jpeg.height()],
+                orientation: from_exif(jpeg.exif()),
+                source: Source::Jpeg(Box::new(jpeg)),
+            });
         }
         let (image, orientation) = general::decode(bytes)?;
         Ok(Self {
             size: [image.width() as usize, image.height() as usize],
             orientation,
-            source: Source::Decoded(image.into_rgb8()),
+            source: Source::Decoded(image),
         })
     }
 
@@ -67,7 +62,7 @@ impl<'a> Stored<'a> {
     }
 
     /// The left and top, and the width and height, that an upright rectangle has as stored.
-    fn locate(&self, upright: Rect) -> ([usize; 2], [usize; 2]) {
+    fn locate(&self, upright: Region) -> ([usize; 2], [usize; 2]) {
         let mut corner = self.turn([upright.left, upright.top]);
         let size = self.turn([upright.width, upright.height]);
         let exif = self.orientation.to_exif();
@@ -102,6 +97,7 @@ impl Renderer {
     pub fn whole(&mut self, bytes: &[u8]) -> Result<(Vec<u8>, [usize; 2]), BadImage> {
         let stored = Stored::open(bytes)?;
         let size = stored.turn(stored.size);
+        let _held = memory::reserve(BYTES_PER_PIXEL * size[0] * size[1])?;
         let pixels = match stored.source {
             Source::Decoded(image) => image.into_raw(),
             Source::Jpeg(jpeg) => {
@@ -118,24 +114,26 @@ impl Renderer {
     pub(crate) fn crop(
         &mut self,
         (bytes, entry_points): (&[u8], &[u8]),
-        choose: impl FnOnce([usize; 2]) -> Rect,
+        choose: impl FnOnce([usize; 2]) -> Region,
         mirror: bool,
         output: &Output,
         out: &mut [u8],
-    ) -> Result<Rect, BadImage> {
+    ) -> Result<Region, BadImage> {
         let stored = Stored::open(bytes)?;
         let crop = choose(stored.turn(stored.size));
         let (corner, size) = stored.locate(crop);
         let target = stored.turn(output.size);
+        let scale = match stored.source {
+            Source::Jpeg(_) => smallest_scale(size, target),
+            Source::Decoded(_) => Scale::Full,
+        };
+        let pixels = scale.apply(size[0]) * scale.apply(size[1]) + target[0] * target[1];
+        let _held = memory::reserve(BYTES_PER_PIXEL * pixels)?;
         let cut_out;
         let window = match &stored.source {
-            Source::Jpeg(jpeg) => decode_window(
-                &mut self.decoder,
-                jpeg,
-                entry_points,
-                (corner, size),
-                target,
-            )?,
+            Source::Jpeg(jpeg) => {
+                decode_window(&mut self.decoder, jpeg, entry_points, (corner, size), scale)?
+            }
             Source::Decoded(image) => {
                 // Copied, since the filter would reach outside the crop in the whole image.
                 let rows = image
@@ -167,11 +165,13 @@ impl Renderer {
     }
 }
 
-/// Decoded pixels, and the left, top, width and height of the crop among them.
-struct Window<'a> {
-    pixels: &'a [u8],
-    size: [usize; 2],
-    crop: [f64; 4],
+fn smallest_scale(size: [usize; 2], target: [usize; 2]) -> Scale {
+    let shrink = (size[0] / target[0]).min(size[1] / target[1]);
+    let is_allowed = |scale: &Scale| scale.divisor() * SHRINK_AFTER_SCALING <= shrink;
+    Scale::ALL
+        .into_iter()
+        .rfind(is_allowed)
+        .unwrap_or(Scale::Full)
 }
 
 fn decode_window<'a>(
@@ -179,15 +179,8 @@ fn decode_window<'a>(
     jpeg: &Jpeg<'_>,
     entry_points: &[u8],
     (corner, size): ([usize; 2], [usize; 2]),
-    target: [usize; 2],
+    scale: Scale,
 ) -> Result<Window<'a>, BadImage> {
-    let shrink = (size[0] / target[0]).min(size[1] / target[1]);
-    let allowed = Scale::ALL
-        .into_iter()
-        .filter(|scale| scale.divisor() * SHRINK_AFTER_SCALING <= shrink);
-    let scale = allowed
-        .max_by_key(|scale| scale.divisor())
-        .unwrap_or(Scale::Full);
     let divisor = scale.divisor();
     let [left, top] = corner.map(|n| n / divisor);
     let width = scale.apply(corner[0] + size[0]) - left;
@@ -205,23 +198,4 @@ fn decode_window<'a>(
         size: [width, height],
         crop: crop.map(|n| n as f64 / divisor as f64),
     })
-}
-
-fn resize(
-    resizer: &mut Resizer,
-    window: &Window<'_>,
-    [width, height]: [usize; 2],
-    out: &mut Vec<u8>,
-) -> Result<(), Box<dyn std::error::Error>> {
-    out.resize(3 * width * height, 0);
-    let mut resized = TypedImage::from_buffer(width as u32, height as u32, out)?;
-    let [width, height] = window.size.map(|n| n as u32);
-    let source = TypedImageRef::<U8x3>::from_buffer(width, height, window.pixels)?;
-    let [left, top, width, height] = window.crop;
-    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
-    Ok(resizer.resize_typed(
-        &source,
-        &mut resized,
-        &options.crop(left, top, width, height),
-    )?)
 }

@@ -1,12 +1,13 @@
 //! One sample of a batch: its augmentation, its label, and its stand-in if it is bad.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::io;
 
 use recio_format::fetch::Fetched;
 use recio_format::image_set::{Image, ImageSet};
 use recio_format::{Corruption, Error, Result};
+use recio_jpeg::Region;
 
-use crate::crop::{Crop, Rect};
+use crate::crop::Crop;
 use crate::random::{Purpose, Random};
 use crate::{BadImage, Output, Renderer};
 
@@ -45,7 +46,7 @@ pub struct Sample {
     /// The image that is shown: another than was asked for, if that one is bad.
     pub image: usize,
     pub label: Label,
-    pub crop: Rect,
+    pub crop: Region,
     pub flipped: bool,
     /// What was wrong with the image that was asked for.
     pub replaces: Option<Box<Corruption>>,
@@ -63,15 +64,27 @@ impl Renderer {
                 "the record has no image. If this is a face set, put its `property` file beside it";
             return Err(image.record.damage(cause));
         }
-        // Other crates decode untrusted bytes here, and a panic must not end a worker.
-        let outcome = catch_unwind(AssertUnwindSafe(|| decode(self)));
-        let outcome = outcome.unwrap_or_else(|_| Err(BadImage::broken("its decoder failed")));
-        outcome.map_err(|cause| {
-            image.record.damage(format!(
+        BadImage::catching(|| decode(self)).map_err(|cause| match cause {
+            // Not damage, so it gets no stand-in: samples must not depend on the memory at hand.
+            BadImage::NoMemory(_) => match image.record.damage(cause) {
+                Error::Corrupt(place) => Error::io(
+                    &place.path,
+                    io::Error::new(io::ErrorKind::OutOfMemory, place.to_string()),
+                ),
+                other => other,
+            },
+            _ => image.record.damage(format!(
                 "{cause}. `recio verify --decode` lists every bad image"
-            ))
+            )),
         })
     }
+}
+
+/// A file that is cut while open has lost all its images, which stand-ins from others would hide.
+fn has_shrunk(set: &ImageSet, image: usize, damage: &Corruption) -> bool {
+    let (file, _) = set.records().locate(set.position(image));
+    // Damage to one record names the `.rec`, even if it lies in the `.recx`.
+    !file.storage().is_intact() || damage.path != file.path()
 }
 
 impl Recipe {
@@ -83,7 +96,9 @@ impl Recipe {
         out: &mut [u8],
     ) -> Result<Sample> {
         let damage = match self.load(set, (wanted, fetched), renderer, out) {
-            Err(Error::Corrupt(damage)) if self.substitute => damage,
+            Err(Error::Corrupt(damage)) if self.substitute && !has_shrunk(set, wanted, &damage) => {
+                damage
+            }
             outcome => return outcome,
         };
         let mut random = Random::new(Purpose::Substitute, self.seed, self.epoch, wanted);

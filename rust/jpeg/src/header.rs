@@ -4,7 +4,8 @@ use crate::error::{Error, SHORT_HEADER, SHORT_SCAN};
 use crate::huffman::Spec;
 use crate::markers::*;
 
-const MAX_PIXELS: usize = 1 << 28;
+/// The most pixels that an image may have.
+pub const MAX_PIXELS: usize = 1 << 28;
 /// Keeps bit offsets within 32 bits, with room to read past the end.
 const MAX_SCAN_BYTES: usize = 500 << 20;
 const MAX_BLOCKS_PER_MCU: usize = 10;

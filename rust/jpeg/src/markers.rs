@@ -1,6 +1,6 @@
 //! The marker segments that make up a JPEG of any kind.
 
-use crate::error::{Error, SHORT_HEADER};
+use crate::error::Error;
 
 pub(crate) const SOF0: u8 = 0xC0;
 pub(crate) const SOF1: u8 = 0xC1;
@@ -89,80 +89,33 @@ impl<'a> Iterator for Segments<'a> {
     }
 }
 
-/// What [`inspect`] finds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Info<'a> {
-    pub width: usize,
-    pub height: usize,
-    /// The TIFF block of the first Exif segment.
-    pub exif: Option<&'a [u8]>,
-    /// Whether an end-of-image marker follows the last scan.
-    pub complete: bool,
-    /// Whether scans that end every coefficient of every component have at least begun.
-    pub has_every_scan: bool,
-}
-
-/// Walks the markers of any JPEG, progressive and CMYK too, without decoding it.
-pub fn inspect(bytes: &[u8]) -> Result<Info<'_>, Error> {
-    let (mut size, mut exif, mut has_scan, mut complete) = (None, None, false, false);
-    let (mut components, mut final_coefficients) = (0, 0);
-    for segment in Segments::new(bytes)? {
-        exif = exif.or(segment.exif());
-        has_scan |= segment.marker == SOS;
-        if size.is_none() && segment.is_frame() {
-            size = Some(segment.frame_size()?);
-            components = segment.body.get(5).copied().map_or(0, usize::from);
-        }
-        if let (SOS, &[in_scan, .., first, last, bits]) = (segment.marker, segment.body)
-            && bits & 0xF == 0
-        {
-            final_coefficients += usize::from(in_scan) * (first..=last).count();
-        }
-        if segment.marker == EOI {
-            complete = true;
-            break;
-        }
-    }
-    match size {
-        Some((width, height)) if has_scan => Ok(Info {
-            width,
-            height,
-            exif,
-            complete,
-            has_every_scan: final_coefficients >= 64 * components,
-        }),
-        _ if complete || has_scan => Err(NO_IMAGE),
-        _ => Err(SHORT_HEADER),
-    }
-}
-
 /// The JPEG without junk between its segments and with an end marker, for a stricter decoder.
-pub fn tidy(bytes: &[u8]) -> Result<Vec<u8>, Error> {
-    let mut tidy = Vec::with_capacity(bytes.len() + 2);
+///
+/// `padding` follows the last scan, if no other segment does.
+pub fn tidy(bytes: &[u8], padding: &[u8]) -> Result<Vec<u8>, Error> {
+    let mut tidy = Vec::with_capacity(bytes.len() + padding.len() + 2);
     tidy.extend([0xFF, SOI]);
     let (mut segments, mut is_in_scan) = (Segments::new(bytes)?, false);
     loop {
         let before = segments.rest;
-        let segment = segments.next();
+        let Some(Segment { marker, body }) = segments.next() else {
+            tidy.extend(if is_in_scan { before } else { &[] });
+            break;
+        };
         let passed = &before[..before.len() - segments.rest.len()];
-        match segment {
-            Some(Segment { marker, body }) => {
-                let own = if matches!(marker, SOI | EOI) {
-                    2
-                } else {
-                    4 + body.len()
-                };
-                tidy.extend(&passed[if is_in_scan { 0 } else { passed.len() - own }..]);
-                if marker == EOI {
-                    return Ok(tidy);
-                }
-                is_in_scan = marker == SOS;
-            }
-            None => {
-                tidy.extend(if is_in_scan { before } else { &[] });
-                tidy.extend([0xFF, EOI]);
-                return Ok(tidy);
-            }
+        let own = match marker {
+            SOI | EOI => 2,
+            _ => 4 + body.len(),
+        };
+        let (data, own) = passed.split_at(passed.len() - own);
+        tidy.extend(if is_in_scan { data } else { &[] });
+        if marker == EOI {
+            break;
         }
+        tidy.extend(own);
+        is_in_scan = marker == SOS;
     }
+    tidy.extend(if is_in_scan { padding } else { &[] });
+    tidy.extend([0xFF, EOI]);
+    Ok(tidy)
 }

@@ -1,0 +1,77 @@
+//! Progressive, CMYK and other rare JPEGs. Not through `image`, which fills a cut one with grey.
+
+use image::RgbImage;
+use recio_jpeg::{Coding, Info, Scans};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::errors::DecodeErrors;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::{Decoded, count_pixels, from_exif};
+use crate::{BadImage, memory};
+
+/// Encoders write about ten. Each is a pass over the image, however few bytes it has.
+const MAX_SCANS: usize = 100;
+/// Padding on which a scan fails if it reads past its own end. All ones are no Huffman code, and the
+/// restart marker in the middle leads a scan that was cut at one into more of them.
+const TRAP: [[u8; 2]; 512] = {
+    let mut trap = [[0xff, 0]; _];
+    trap[256] = [0xff, 0xd0];
+    trap
+};
+
+/// Refuses any JPEG whose markers show that it is cut or past a limit.
+pub fn check(bytes: &[u8]) -> Result<Info<'_>, BadImage> {
+    let info = recio_jpeg::inspect(bytes)?;
+    let pixels = count_pixels(info.width, info.height)?;
+    if info.scan_count > MAX_SCANS {
+        return Err(BadImage::Broken(format!(
+            "the JPEG has {} scans, over the limit of {MAX_SCANS}",
+            info.scan_count
+        )));
+    }
+    // A block takes at least one bit, and covers at most 128 pixels on average.
+    let lacks_data = info.coding != Coding::Arithmetic && pixels / 128 > 8 * bytes.len();
+    let lacks_scans = match info.scans {
+        Scans::All => false,
+        Scans::SomeBands => !info.complete,
+        Scans::Unfinished => true,
+    };
+    if lacks_data || lacks_scans {
+        return Err(BadImage::cut_short("JPEG"));
+    }
+    Ok(info)
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, BadImage> {
+    let info = check(bytes)?;
+    // Four planes of 16-bit coefficients, and two RGB images.
+    let _held = memory::reserve(14 * info.width * info.height + 2 * bytes.len())?;
+    let options = DecoderOptions::default()
+        .set_strict_mode(true)
+        .set_max_width(info.width)
+        .set_max_height(info.height)
+        .jpeg_set_max_scans(MAX_SCANS)
+        .jpeg_set_out_colorspace(ColorSpace::RGB);
+    let decode = |padding: &[u8]| {
+        let jpeg = ZCursor::new(recio_jpeg::tidy(bytes, padding)?);
+        match JpegDecoder::new_with_options(jpeg, options).decode() {
+            Err(DecodeErrors::ExhaustedData) => Err(BadImage::cut_short("JPEG")),
+            outcome => outcome.map_err(BadImage::broken),
+        }
+    };
+    // The decoder pads a progressive scan silently. If the scan is whole, no padding matters.
+    let pixels = match info.coding {
+        Coding::Progressive => decode(TRAP.as_flattened())
+            .map_err(|_| decode(&[]).err().unwrap_or(BadImage::cut_short("JPEG")))?,
+        _ => decode(&[])?,
+    };
+    let matters = |byte| decode(&[byte; 64]).ok().as_ref() != Some(&pixels);
+    if !info.complete && [0x00, 0x55, 0xfe].into_iter().any(matters) {
+        return Err(BadImage::cut_short("JPEG"));
+    }
+    let image = RgbImage::from_raw(info.width as u32, info.height as u32, pixels);
+    let image = image.ok_or_else(|| BadImage::broken("its headers disagree on its size"))?;
+    Ok((image, from_exif(info.exif)))
+}
