@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import recio
+from recio.cli.main import main
 from recio.tools import extract, info, ls, pack, show, verify
 from samples import by_key, face_set, image_record, without
 from support import command, encoded, picture, shared, snapshot, write
@@ -83,6 +84,15 @@ def test_info_on_a_truncated_file(rec, sides):
     without(face_set(rec), *sides).write_bytes(rec.read_bytes()[:-400])
     found = info(rec)
     assert found.images == 5 and "recio verify" in found.damage
+
+
+@pytest.mark.parametrize("sides", [[], ["recx"]])
+def test_the_first_key_past_a_cut_is_named(rec, sides):
+    without(write(rec, [b"12345678"] * 5000, range(100, 5100)), *sides)
+    os.truncate(rec, 16 * 1234 + 12)
+    assert (info(rec).records, "key 1334," in info(rec).damage) == (1234, True)
+    with pytest.raises(recio.CorruptionError, match="key 1334,"):
+        list(ls(rec))
 
 
 @pytest.mark.parametrize("name", ["index", "repair", "merge", "shuffle", "extract"])
@@ -161,8 +171,6 @@ def test_extract_stays_in_its_folder(tmp_path, rec):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_and_errors(tmp_path, name, capsys):
-    from recio.cli.main import main
-
     with pytest.raises(SystemExit):
         main([name, "--help"])
     assert f"example: recio {name}" in capsys.readouterr().out
@@ -175,6 +183,27 @@ def test_help_and_errors(tmp_path, name, capsys):
     face_set(tmp_path / "a.rec")
     assert main([name, *arguments, "--json"]) == 0
     assert json.loads(capsys.readouterr().out.splitlines()[0])
+
+
+@pytest.mark.parametrize(
+    ("line", "field", "expected"),
+    [
+        ("info a.rec --full", "examined", 6),
+        ("ls a.rec --limit 1 --concatenate-parts", "key", 1),
+        ("show a.rec b.png --keys 6 1 --size 16", "captions", ["6: 2", "1: 0"]),
+        ("show a.rec b.png --count 1", "captions", ["1: 0"]),
+        ("repair a.rec b.rec --strict --no-checksums", "verified", False),
+        ("merge a.rec a.rec b.rec --classes same --renumber --no-sync", "records", [12]),
+    ],
+)
+def test_flags_reach_their_functions(rec, monkeypatch, capsys, line, field, expected):
+    monkeypatch.chdir(face_set(rec).parent)
+    assert main([*line.split(), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)[field] == expected
+
+
+def test_the_version():
+    assert command("recio", "--version").stdout == f"recio {recio.__version__}\n"
 
 
 def test_a_closed_pipe_is_quiet(rec):
@@ -209,9 +238,9 @@ def test_the_start_of_a_cut_file_can_be_seen(tmp_path, rec, sides):
     assert sheet.captions == ["#0: 0", "#1: 1"] and "before the damage" in sheet.notes[0]
 
 
-@pytest.mark.parametrize(("text", "notes"), [("3,112,112", 0), ("5,112,112", 1), ("?", 0)])
+@pytest.mark.parametrize(("text", "notes"), [("3,112,112", 0), ("\ufeff5,112,112", 1), ("?", 0)])
 def test_a_property_file_that_does_not_fit(tmp_path, rec, text, notes):
-    (tmp_path / "property").write_text(text)
+    (tmp_path / "property").write_text(text, "utf-8")
     assert len(info(face_set(rec)).notes) == notes
 
 

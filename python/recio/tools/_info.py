@@ -8,7 +8,7 @@ from recio import _core, _files
 from recio._errors import CorruptionError
 from recio._types import Key, StrPath
 from recio.tools._progress import progress_bar
-from recio.tools._source import ARRAYS, FACES, Source, open_readable, spread
+from recio.tools._source import ARRAYS, FACES, Source, open_before, open_readable, spread
 
 # Each costs a seek on a cold disk.
 _SAMPLE = 2_000
@@ -56,8 +56,9 @@ def info(path: StrPath, *, full: bool = False, progress: bool = True) -> Info:
         source = Source(path)
         source.check_end()
         return _describe(source, full, progress, None)
-    except CorruptionError as damage:
-        return _describe(Source(path, whole_start=True), full, progress, str(damage))
+    except CorruptionError as met:
+        source, damage = open_before(met, path)
+        return _describe(source, full, progress, str(damage))
 
 
 def _describe(source: Source, full: bool, progress: bool, damage: str | None) -> Info:
@@ -66,12 +67,8 @@ def _describe(source: Source, full: bool, progress: bool, damage: str | None) ->
     is_exact = seen["records"] == len(positions)
     found = source.classes_in(seen)
     stated = len(source.names or ())
-    if (
-        not is_exact
-        and source.extras
-        and source.file.has_keys()
-        and source.file.find(0) is not None
-    ):
+    has_key_0 = source.extras and source.file.has_keys() and source.file.find(0) is not None
+    if has_key_0 and not is_exact:
         stated = stated or len(source.extras) - 1
     classes = stated or (None if found is None else len(found))
     sides = [*_core.side_files(path), os.path.join(os.path.dirname(path), "property")]

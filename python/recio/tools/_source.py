@@ -109,7 +109,21 @@ def open_readable(
     try:
         return Source(path, concatenate_parts=concatenate_parts), None
     except CorruptionError as damage:
-        return Source(path, whole_start=True, concatenate_parts=concatenate_parts), damage
+        return open_before(damage, path, concatenate_parts)
+
+
+def open_before(
+    damage: CorruptionError, path: StrPath, concatenate_parts: bool = False
+) -> tuple[Source, CorruptionError]:
+    """The records before the first damage, and that damage: a sample may have met a later one."""
+    start = Source(path, whole_start=True, concatenate_parts=concatenate_parts)
+    if damage.key is not None:
+        try:
+            file = _core.Source(path, False, concatenate_parts)
+            file.summarise(packed(range(len(file))), lambda _: None)
+        except CorruptionError as first:
+            return start, first
+    return start, damage
 
 
 def packed(positions: Sequence[int]) -> Any:
