@@ -44,9 +44,10 @@ def test_no_image_is_lost_between_lists(tmp_path, im2rec, flags, sizes):
     assert len(set(recio.Reader(tmp_path / "*.rec").keys)) == sum(sizes.values())
 
 
-def test_only_the_prefixs_own_lists_are_packed(tmp_path, im2rec):
+@pytest.mark.parametrize("flags", [[], ["--pack-label", "--num-thread", 1]])
+def test_only_the_prefixs_own_lists_are_packed(tmp_path, im2rec, flags):
     make_files(tmp_path, {"a.lst": b"0\t1\t2\tant/0.jpg\n", "a2.lst": b"0\t1\tant/0.jpg\n"})
-    assert im2rec() == 0
+    assert im2rec(*flags) == 0
     assert [path.name for path in tmp_path.glob("*.rec")] == ["a.rec"]
     assert recio.unpack(recio.Reader(tmp_path / "a.rec")[0])[0].label.tolist() == [1, 2]
 

@@ -7,6 +7,7 @@ import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -189,6 +190,30 @@ def test_image_helpers():
     assert mx.image.center_crop(image, (100, 100))[1] == (8, 0, 48, 48)
     with pytest.raises(ValueError, match="decode"):
         mx.image.imdecode(b"junk")
+
+
+def test_reading_resizing_and_cropping(tmp_path):
+    (path := tmp_path / "a.png").write_bytes(encoded(picture(), "PNG"))
+    image = mx.image.imread(path)
+    assert np.array_equal(image, picture())
+    for size, interp, chosen in [((9, 7), 0, 0), ((90, 70), 9, 2), ((9, 7), 9, 3), ((90, 7), 9, 1)]:
+        expected = cv2.resize(picture(), size, interpolation=chosen)
+        assert np.array_equal(mx.image.imresize(image, *size, interp), expected)
+    assert mx.image.imresize(image, 9, 7, 10).shape == (7, 9, 3)
+    expected = cv2.resize(picture()[2:22, 1:31], (6, 4), interpolation=cv2.INTER_CUBIC)
+    assert np.array_equal(mx.image.fixed_crop(image, 1, 2, 30, 20, (6, 4)), expected)
+    assert [mx.image.scale_down(s, (480, 500)) for s in [(640, 480), (360, 1000), (90, 100)]] == [
+        (460, 480),
+        (360, 375),
+        (90, 93),
+    ]
+    with pytest.raises(ValueError, match="interp"):
+        mx.image.imresize(image, 9, 7, 5)
+    with pytest.raises(ValueError, match="not in an image"):
+        mx.image.fixed_crop(image, 64, 0, 1, 1)
+    path.write_bytes(b"junk")
+    with pytest.raises(ValueError, match=r"a\.png"):
+        mx.image.imread(path)
 
 
 def test_a_killed_writer_leaves_an_index_of_what_it_wrote(rec):

@@ -77,6 +77,7 @@ def test_classes_are_reused(tmp_path, folder, rec):
         "\ufeff7 \t 1 \t 0.5 \t d\\é a.jpg\r\n\r\n3\t2\t0.25\tb.jpg\t\r\n",
         "7 1 0.5 d/é a.jpg\n3  2  0.25  b.jpg",
         '2024 photos\nkey,class,score,path\n7.0,1,0.5,"d/é a.jpg"\n,,,\n3.0,2,0.25,b.jpg\n',
+        "7\t\t1\t0.5\td/é a.jpg\n3\t2\t0.25\tb.jpg\n",
         "7;1;0,5;d/é a.jpg\n3;2;0,25;b.jpg\n",
     ],
 )
@@ -99,6 +100,11 @@ def test_a_list_as_people_save_it(tmp_path, rec, text):
         ("0\t16777217\ta.jpg\n", "a.jpg .*float32"),
         ("0\t1\tnone.jpg\n", "none.jpg: No such file"),
         ("\n", "empty"),
+        ("0\tcat\timage\n1\t1\ta.jpg\n", "line 1: the label 'cat'"),
+        ("0\t1\t2\ta.jpg\n1\t\t2\ta.jpg\n", "line 2: a label is empty"),
+        ("0\t1\xa0234\ta.jpg\n", "line 1: the label"),
+        ('0\t1\ta.jpg\n1 1 ""\n', "line 2: .* not a key"),
+        ("0\x00\t\x001\x00", "line 1: .* UTF-8"),
     ],
 )
 def test_a_broken_list_names_its_line(tmp_path, rec, text, message):

@@ -116,6 +116,16 @@ def test_keys_have_one_type_or_are_left_out(data, tmp_path):
     assert recio.ray.read_records(write(tmp_path / "c.rec", [])).take_all() == []
 
 
+@pytest.mark.parametrize("read", [recio.ray.read_records, recio.ray.read_images])
+def test_another_index_and_rays_own_options(data, tmp_path, rec, read):
+    lines = write_images(rec, IMAGES).with_suffix(".idx").read_text().splitlines(True)
+    (tmp_path / "some.idx").write_text(lines[7] + lines[2])
+    dataset = read(rec, index=tmp_path / "some.idx", override_num_blocks=1)
+    assert [row["key"] for row in dataset.take_all()] == [7, 2]
+    with pytest.raises(ValueError, match="no_such_option"):
+        read(rec, ray_remote_args={"no_such_option": 1}).take_all()
+
+
 def test_split_records_can_be_concatenated(data, rec):
     rec.write_bytes(framed(b"abcd" + MAGIC + b"ef"))
     assert recio.ray.read_records(rec, concatenate_parts=True).take_all() == [{"data": b"abcdef"}]

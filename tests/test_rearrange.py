@@ -4,12 +4,13 @@ import json
 import shutil
 from random import Random
 
+import numpy as np
 import pytest
 
 import recio
-from recio.tools import index, info, merge, pack, shuffle, split, verify
+from recio.tools import extract, index, info, merge, pack, shuffle, split, verify
 from samples import PEOPLE, by_key, entry_points, face_set, image_record, labels_of, without
-from support import flip, payloads, snapshot, write
+from support import flip, payloads, shared, snapshot, write
 
 
 @pytest.fixture(autouse=True)
@@ -120,12 +121,20 @@ def test_a_key_list_as_people_save_it(tmp_path, rec, text):
         ("0,1\n", 1),
         ("label,key\n1,0\n0,1\n", 1),
         ("0\n1,000\n", 2),
+        ("0\n\udce9\n", 2),
+        pytest.param("0\n" + "1" * 5000, 2, id="many digits"),
     ],
 )
 def test_a_broken_key_list_names_its_line(tmp_path, rec, text, line):
-    (tmp_path / "keys").write_text(text)
+    (tmp_path / "keys").write_text(text, "utf-8", "surrogateescape")
     with pytest.raises(ValueError, match=f"keys, line {line}:"):
         split(write(rec, [b"a", b"b"]), "b.rec", keys="keys")
+
+
+def test_a_list_of_file_names_that_are_not_utf_8_gives_its_keys(tmp_path, rec):
+    (tmp_path / "val.lst").write_bytes(b"cl\xe9\n1\t0\tcaf\xe9.jpg\n")
+    split(write(rec, [b"a", b"b"]), "b.rec", keys="val.lst")
+    assert by_key("b.rec") == {1: b"b"}
 
 
 def test_keys_are_never_conflated(tmp_path, rec):
@@ -227,3 +236,71 @@ def test_an_index_that_ends_early_is_noted(tmp_path, rec):
     write(rec, [b"zero", b"one!"]).with_suffix(".idx").write_text("0\t0\n")
     for result in (recio.tools.info(rec), recio.tools.shuffle(rec, tmp_path / "out.rec")):
         assert "12 bytes after the last record" in result.notes[0]
+
+
+def rearranged(path):
+    """The outputs of a shuffle, a split and a merge of its parts, each with all the records."""
+    parts = split(path, "part.rec", shards=min(len(recio.Reader(path)), 2)).paths
+    return shuffle(path, "mixed.rec").paths, parts, merge(parts, "all.rec", classes="same").paths
+
+
+def expected_of(name):
+    return shared(f"mxnet/{name}.rec"), json.loads(shared("mxnet/expected.json").read_text())[name]
+
+
+def test_mxnets_framing_cases_are_rearranged(tmp_path):
+    path, records = expected_of("framing")
+    for paths in rearranged(path):
+        assert by_key(paths) == {record["key"]: bytes.fromhex(record["hex"]) for record in records}
+    for suffix in (".rec", ".idx"):
+        assert (tmp_path / f"all{suffix}").read_bytes() == path.with_suffix(suffix).read_bytes()
+    with pytest.raises(ValueError, match="raw records, not images"):
+        extract(path, "out")
+
+
+@pytest.mark.parametrize("name", ["faces_pair_labels", "faces_header_last", "multilabel"])
+def test_mxnets_image_sets_are_rearranged_and_extracted(tmp_path, name):
+    path, expected = expected_of(name)
+    images = {key: recio.unpack(by_key(path)[key])[1] for key in expected["image_keys"]}
+    for paths in rearranged(path):
+        found = zip(bodies(*paths), (np.array(x).tolist() for x in labels_of(paths)), strict=True)
+        assert sorted(found) == sorted(zip(images.values(), expected["labels"], strict=True))
+    list_path = extract(path, "out").list_path
+    for (key, image), label in zip(images.items(), expected["labels"], strict=True):
+        folder = "images" if name == "multilabel" else label
+        assert (tmp_path / f"out/{folder}/{key}.jpg").read_bytes() == image
+    again = recio.ImageDataset(pack(list_path, "again.rec").paths, labels="raw")
+    assert np.array_equal(again.labels, recio.ImageDataset(path, labels="raw").labels)
+
+
+def test_mxnets_two_face_sets_merge_side_by_side():
+    paths = [shared(f"mxnet/faces_{name}.rec") for name in ("pair_labels", "header_last")]
+    merge(paths, "all.rec", classes="separate")
+    assert recio.ImageDataset("all.rec").targets == [0, 0, 1, 1, 1, 2, 3, 3, 4, 4, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("aws_sagemaker-xgboost-container/sparse_edge_cases__diagonal.pbr", 3),
+        ("aws_sagemaker-xgboost-container/train.pb", 5),
+        ("awslabs_ml-io/images__test_image_0.rec", 1),
+        ("awslabs_ml-io/recordio__complete_records.pr", 5),
+        ("awslabs_ml-io/recordio__split_records.pr", 5),
+        ("awslabs_ml-io/test.pbr", 3),
+        ("dmlc_dmlc-core/sample.rec", 10),
+    ],
+)
+def test_files_from_the_wild_are_rearranged(tmp_path, name, count):
+    plain = shared(f"wild/{name.replace('split_', 'complete_')}")
+    for paths in rearranged(shared(f"wild/{name}")):
+        assert len(recio.Reader(paths)) == count
+        assert sorted(recio.Reader(paths)) == sorted(recio.stream(plain))
+    assert (tmp_path / "all.rec").read_bytes() == plain.read_bytes()
+
+
+def test_an_image_from_the_wild_is_extracted(tmp_path):
+    path = shared("wild/awslabs_ml-io/images__test_image_0.rec")
+    assert extract(path, "out").images == 1
+    [image] = tmp_path.glob("out/*/0.jpg")
+    assert image.read_bytes() == bodies(path)[0]

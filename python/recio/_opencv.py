@@ -18,6 +18,11 @@ def starts_with(data: Any, *signatures: bytes) -> bool:
     return bytes(memoryview(data)[:8]).startswith(signatures)
 
 
+def check_size(width: int, height: int) -> None:
+    if width * height > 2**28:
+        raise ValueError(f"an image of {width}x{height} pixels is over the limit of 2^28")
+
+
 def decode(data: Any, flags: int) -> Array:
     """`cv2.imdecode`, but junk and truncated JPEGs raise, where it gives None or grey fill."""
     encoded = np.frombuffer(data, np.uint8)
@@ -25,7 +30,9 @@ def decode(data: Any, flags: int) -> Array:
         raise ValueError(
             "there are no image bytes; in a face set, key 0 and the identities have none"
         )
-    if encoded[0] == 0xFF:
+    is_jpeg = encoded[0] == 0xFF
+    # Only these two can be checked, for their size too, without being decoded.
+    if is_jpeg or starts_with(data, b"\x89PNG"):
         _core.inspect_image(encoded, False)
     try:
         image = cv2.imdecode(encoded, flags)
@@ -34,8 +41,9 @@ def decode(data: Any, flags: int) -> Array:
     if image is None:
         start = encoded[:8].tobytes()
         raise ValueError(f"OpenCV cannot decode these {encoded.size} bytes, which start {start!r}")
+    check_size(image.shape[1], image.shape[0])
     # Grey fill reaches a corner. Only then is a whole pass over the scan worth its time.
-    if encoded[0] == 0xFF and any(image.item(*corner[: image.ndim]) == 128 for corner in _CORNERS):
+    if is_jpeg and any(image.item(*corner[: image.ndim]) == 128 for corner in _CORNERS):
         _core.inspect_image(encoded, True)
     return image
 

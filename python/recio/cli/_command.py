@@ -1,4 +1,4 @@
-"""What the toolbox's commands share: their common options, and how they report."""
+"""What the commands share: their common options, and how they report."""
 
 import argparse
 import json
@@ -12,7 +12,11 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def add_command(
-    commands: Commands, job: Callable[..., int | None], summary: str, example: str
+    commands: Commands,
+    job: Callable[..., int | None],
+    summary: str,
+    example: str,
+    has_json: bool = True,
 ) -> Callable[..., argparse.Action]:
     """Adds the command that `example` runs, and returns its `add_argument`."""
     parser = commands.add_parser(
@@ -22,7 +26,8 @@ def add_command(
         epilog=f"example: {example}",
     )
     parser.set_defaults(command=job)
-    parser.add_argument("--json", dest="as_json", action="store_true", help="report as JSON")
+    if has_json:
+        parser.add_argument("--json", dest="as_json", action="store_true", help="report as JSON")
     return parser.add_argument
 
 

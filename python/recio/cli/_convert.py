@@ -1,19 +1,17 @@
-import argparse
+"""`recio convert`."""
+
 from typing import Any
 
 from recio import tools
+from recio.cli._command import Commands, add_command
 from recio.cli._run import printable
 
 
-def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "convert",
-        help="move named arrays between stores",
-        description="Copy named arrays between .rec, .h5, .hdf5, .npz and .safetensors files.",
-        epilog="example: recio convert model.npz model.rec",
+def add_to(commands: Commands) -> None:
+    example = "recio convert model.npz model.rec"
+    add = add_command(
+        commands, _convert, "move named arrays between stores", example, has_json=False
     )
-    parser.set_defaults(command=_convert)
-    add = parser.add_argument
     add("source", metavar="IN")
     add("out", metavar="OUT")
     add(
@@ -26,4 +24,5 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
 
 
 def _convert(**options: Any) -> None:
+    """Copy named arrays between .rec, .h5, .hdf5, .npz and .safetensors files."""
     print(printable(f"Copied {tools.convert(**options)} entries into {options['out']}"))

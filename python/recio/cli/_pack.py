@@ -1,19 +1,15 @@
-import argparse
+"""`recio pack`."""
+
 from typing import Any
 
 from recio import tools
+from recio.cli._command import Commands, add_command
 from recio.cli._run import report_packing
 
 
-def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "pack",
-        help="pack images into a dataset",
-        description="Pack images into OUT.rec. By default each keeps its own bytes.",
-        epilog="example: recio pack photos/ train.rec --shuffle",
-    )
-    parser.set_defaults(command=_pack)
-    add = parser.add_argument
+def add_to(commands: Commands) -> None:
+    example = "recio pack photos/ train.rec --shuffle"
+    add = add_command(commands, _pack, "pack images into a dataset", example, has_json=False)
     add("source", metavar="SOURCE", help="a folder of class folders, a flat folder, or a .lst")
     add("out", metavar="OUT.rec")
     add("--root", help="where a list's paths start (default: the list's folder)")
@@ -34,4 +30,5 @@ def add_to(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> N
 
 
 def _pack(**options: Any) -> None:
+    """Pack images into OUT.rec. By default each keeps its own bytes."""
     report_packing("recio", tools.pack(**options))

@@ -46,6 +46,8 @@ def run(program: str, job: Callable[[], int | None]) -> int:
         return 130
     except OSError as error:
         say(program, f"{error.filename}: {error.strerror}" if error.filename else error)
+    except MemoryError as error:
+        say(program, f"out of memory. {error}".strip())
     except (CorruptionError, ModuleNotFoundError, ValueError) as error:
         say(program, error)
     return 1

@@ -79,12 +79,14 @@ def resize_short(src: Array, size: int, interp: int = _CUBIC) -> NDArray:
 
 def scale_down(src_size: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
     """Shrinks `size`, a width and a height, in proportion until it fits in `src_size`."""
-    fitted = list(map(float, size))
-    for side in (1, 0):
-        if fitted[side] > src_size[side]:
-            fitted[1 - side] = fitted[1 - side] * src_size[side] / fitted[side]
-            fitted[side] = src_size[side]
-    return int(fitted[0]), int(fitted[1])
+    w: float
+    h: float
+    (most_w, most_h), (w, h) = src_size, size
+    if h > most_h:
+        w, h = w * most_h / h, most_h
+    if w > most_w:
+        w, h = most_w, h * most_w / w
+    return int(w), int(h)
 
 
 def fixed_crop(

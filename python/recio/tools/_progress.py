@@ -1,3 +1,5 @@
+"""The progress bar of every command."""
+
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -71,8 +71,7 @@ class Recipe(NamedTuple):
             height = width = shorter
         if self.resize:
             size = width * self.resize // shorter, height * self.resize // shorter
-            if size[0] * size[1] > 2**28:
-                raise ValueError(f"resizing would make it {size[0]}x{size[1]}, over 2^28 pixels")
+            _opencv.check_size(*size)
             smooth = self.antialias and self.resize < shorter
             image = cv2.resize(
                 image, size, interpolation=cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
