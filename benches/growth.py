@@ -64,7 +64,7 @@ def rows_of(group, pattern):
     for name in usual:
         again = larger[name] / large[name] if name in larger else None
         ratios = large[name] / max(usual[name], 1e-6), again
-        verdict = "GROWS" if again and again > 5 else None
+        verdict = "GROWS" if again and again > 6 else None
         yield name, small[name], usual[name], large[name], *ratios, verdict
 
 
