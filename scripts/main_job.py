@@ -117,6 +117,11 @@ def package() -> None:
     assert all((resources.files(recio) / name).is_file() for name in ["py.typed", "_core.pyi"])
     assert not find_spec("h5py")
     expect(ModuleNotFoundError, ".[hdf5]", lambda: recio.save("model.h5", {"step": 7}))
+    expect(
+        ModuleNotFoundError,
+        ".[torch]",
+        lambda: list(recio.ImageLoader("train.rec", framework="torch")),
+    )
 
 
 if __name__ == "__main__":

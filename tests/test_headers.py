@@ -1,3 +1,4 @@
+import itertools
 import json
 import pickle
 import struct
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import recio
-from support import encoded, picture, shared
+from support import ROOT, encoded, picture, shared
 
 
 def test_a_single_label():
@@ -55,6 +56,18 @@ def test_images_go_through_opencv():
     assert np.array_equal(recio.unpack_img(lossless)[1], image)
     with pytest.raises(ValueError, match="encode"):
         recio.pack_img((0, 1, 2, 0), image, img_fmt=".nothing")
+
+
+@pytest.mark.parametrize("outside", [False, True])
+def test_a_jpeg_has_opencvs_pixels_under_every_flag(outside):
+    folder = shared("photos") if outside else ROOT / "rust/jpeg/tests/seeds"
+    jpegs = [path.read_bytes() for path in sorted(folder.rglob("*.[jJ]*[gG]"))[:20]]
+    assert jpegs
+    jpegs += [encoded(picture(0, 13, side), orientation=side) for side in range(1, 9)]
+    jpegs += [encoded(picture(), progressive=True), encoded(picture(), keep_rgb=True)]
+    for jpeg, flags in itertools.product(jpegs, [-1, 0, 1, 2, 4, 17, 129, 132]):
+        image = recio.unpack_img(recio.pack((0, 0, 0, 0), jpeg), flags)[1]
+        assert np.array_equal(image, cv2.imdecode(np.frombuffer(jpeg, np.uint8), flags))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
 """The memory of batches, and handing it to a framework."""
 
-import importlib
 import math
 import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from recio._extras import require
 from recio._settings import Settings
 from recio._types import Array
 
@@ -68,10 +68,7 @@ def converter(framework: str | None) -> Callable[[Array], Any]:
     """Turns a NumPy array into the framework's, without a copy."""
     if framework in (None, "numpy"):
         return lambda array: array
-    try:
-        module = importlib.import_module(str(framework))
-    except ImportError as error:
-        raise ImportError(f"framework={framework!r} needs {framework}: install it") from error
+    module = require(str(framework), str(framework), f"framework={framework!r}")
     if framework == "torch":
         return lambda array: module.from_numpy(array)
     return lambda array: module.dlpack.from_dlpack(narrow_for_jax(module, array))

@@ -28,6 +28,7 @@ __all__ = [
     "__version__",
     "allocate",
     "cores",
+    "decode_jpeg",
     "file_size",
     "index_file",
     "inspect_image",
@@ -59,6 +60,7 @@ def pack_record(label: Any, is_array: bool, id: int, id2: int, data: Buffer) -> 
 def unpack_header(record: Buffer) -> tuple[int, float, int, int]: ...
 def is_detection_label(labels: Sequence[float]) -> bool: ...
 def inspect_image(data: Buffer, thorough: bool) -> tuple[str, int, bytes] | None: ...
+def decode_jpeg(data: Buffer) -> Array | None: ...
 def index_file(
     path: StrPath,
     checksums: bool,

@@ -8,6 +8,8 @@ import numpy as np
 from recio import _core
 from recio._types import Array
 
+_COLOR = {cv2.IMREAD_COLOR, cv2.IMREAD_ANYCOLOR}
+_COLOR_AS_STORED = {cv2.IMREAD_UNCHANGED, *(f | cv2.IMREAD_IGNORE_ORIENTATION for f in _COLOR)}
 _CORNERS = [(row, column, 0) for row in (0, -1) for column in (0, -1)]
 # The flip, then the transposition, that turn each EXIF orientation upright.
 _UPRIGHT = {2: (1, False), 3: (-1, False), 4: (0, False), 5: (None, True), 6: (0, True)}
@@ -32,8 +34,11 @@ def decode(data: Any, flags: int) -> Array:
         )
     is_jpeg = encoded[0] == 0xFF
     # Only these two can be checked, for their size too, without being decoded.
-    if is_jpeg or starts_with(data, b"\x89PNG"):
-        _core.inspect_image(encoded, False)
+    found = (is_jpeg or starts_with(data, b"\x89PNG")) and _core.inspect_image(encoded, False)
+    is_as_stored = flags in _COLOR_AS_STORED or (flags in _COLOR and found and found[1] == 1)
+    # Our decoder gives the same pixels in under half the time.
+    if is_jpeg and is_as_stored and (rgb := _core.decode_jpeg(encoded)) is not None:
+        return cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
     try:
         image = cv2.imdecode(encoded, flags)
     except cv2.error as error:

@@ -37,7 +37,9 @@ def imdecode(buf: Buffer, flag: int = 1, to_rgb: bool = True) -> NDArray:
 
     flags = cv2.IMREAD_COLOR if flag else cv2.IMREAD_GRAYSCALE
     is_jpeg = _opencv.starts_with(buf, b"\xff")
-    if is_jpeg and (found := _core.inspect_image(buf, False)):
+    # Older releases of OpenCV ignore a WebP's orientation.
+    is_tagged_webp = _opencv.starts_with(buf, b"RIFF") and b"EXIF" in bytes(buf)
+    if (is_jpeg or is_tagged_webp) and (found := _core.inspect_image(buf, False)):
         image = _opencv.decode_upright(buf, flags, found[1])
     else:
         image = _opencv.decode(buf, flags)

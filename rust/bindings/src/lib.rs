@@ -4,6 +4,7 @@ mod arena;
 mod arrays;
 mod buffers;
 mod cursor;
+mod decode;
 mod errors;
 mod excerpt;
 mod exclusive;
@@ -28,6 +29,7 @@ mod _core {
         arena::allocate,
         arrays::{ArrayFile, ArrayWriter, PlainFile, StagedFile},
         cursor::Cursor,
+        decode::decode_jpeg,
         excerpt::Excerpts,
         files::{file_size, is_url, list_objects, read_object, side_file, side_files},
         header::{is_detection_label, pack_record, unpack_header},

@@ -64,6 +64,10 @@ impl<'a> Jpeg<'a> {
         self.size[1]
     }
 
+    pub fn is_grey(&self) -> bool {
+        self.components.len() == 1
+    }
+
     /// The TIFF block of the first Exif segment before the scan.
     pub fn exif(&self) -> Option<&'a [u8]> {
         self.exif
