@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use recio_format::image_set::ImageSet;
-use recio_format::tools::{self, Images, IndexOptions, RepairOptions};
+use recio_format::tools::{self, ImageFault, Images, IndexOptions, RepairOptions};
 use recio_format::{IndexSource, RecordFile, RecordSet, Result, WriteOptions, Writer};
 
 /// An image starts with `I`, and is whole if it ends with `E`.
@@ -25,8 +25,10 @@ impl Images for Letters {
         !bytes.ends_with(b"E")
     }
 
-    fn fault(&self, bytes: &[u8]) -> Option<String> {
-        self.lacks_end(bytes).then(String::new)
+    fn fault(&self, bytes: &[u8]) -> Option<ImageFault> {
+        let (cause, is_damage) = (String::new(), true);
+        self.lacks_end(bytes)
+            .then_some(ImageFault { cause, is_damage })
     }
 }
 

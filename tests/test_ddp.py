@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from collections import deque
 
 import pytest
 
@@ -96,8 +95,7 @@ def test_two_ranks_share_one_order_and_one_state(work, ranks):
 def test_two_ranks_resume_one_process_after_any_step(work, ranks):
     steps = alone(work)["steps"]
     for done, runs in enumerate(zip(*(rank["resumed"] for rank in ranks), strict=True), 1):
-        repeated = [steps[0][1]] if done == 3 else []
-        assert flat(joined(runs)) == flat(steps[done:]) + repeated
+        assert flat(joined(runs)) == flat(steps[done:])
         assert bool(runs[0]["warnings"]) == (done == 3)
     assert done == 4
 
@@ -109,11 +107,12 @@ def test_one_process_resumes_two_ranks_after_any_step(work, ranks):
     assert done == 4
 
 
-def test_a_rank_without_an_image_repeats_one(ranks):
+def test_fewer_images_than_ranks_train_as_in_one_process(work, ranks):
     runs = [rank["resumed"][2] for rank in ranks]
-    assert [[len(step) for step in run["steps"]] for run in runs] == [[1], [1]]
-    assert "repeat one image" in runs[1]["warnings"][0]
-    assert runs[0]["weights"] == runs[1]["weights"]
+    assert [[len(step) for step in run["steps"]] for run in runs] == [[1], [0]]
+    assert "empty batch" in runs[1]["warnings"][0]
+    expected = alone(work, alone(work)["states"][2])["weights"]
+    assert runs[0]["weights"] == runs[1]["weights"] == pytest.approx(expected, abs=1e-6)
 
 
 def test_evaluation_counts_each_image_once(ranks):
@@ -124,7 +123,7 @@ def test_each_rank_refuses_another_datasets_state(ranks):
     assert all("other.rec: the state is not for this loader" in rank["refusal"] for rank in ranks)
 
 
-@pytest.mark.filterwarnings("ignore:.*repeat one image")
+@pytest.mark.filterwarnings("ignore:.*empty batch")
 @pytest.mark.parametrize(("batch_size", "world_size"), [(1, 5), (2, 4), (3, 3), (4, 6)])
 def test_any_place_resumes_on_any_ranks(work, batch_size, world_size):
     options = {"size": 2, "shuffle": True, "threads": 1}
@@ -138,17 +137,8 @@ def test_any_place_resumes_on_any_ranks(work, batch_size, world_size):
         for loader in loaders:
             loader.load_state_dict(state)
             loader.set_epoch(0)
-        batches = [batch.keys for step in zip(*loaders, strict=True) for batch in step]
-        assert all(map(len, batches))
-        # A rank that would have no image repeats one from the start of the epoch.
-        left = deque(keys[done:])
-        for number, batch in enumerate(batches):
-            if left and batch[0] == left[0]:
-                assert batch.tolist() == [left.popleft() for _ in batch]
-            else:
-                assert batch.tolist() == [keys[number % world_size]]
-                assert len(keys[done:]) < len(batches)
-        assert not left
+        steps = zip(*loaders, strict=True)
+        assert tuple(key for step in steps for batch in step for key in batch.keys) == keys[done:]
 
 
 def test_the_example_in_the_docs_runs(printed):

@@ -177,9 +177,10 @@ def test_sound_images_load_or_lack_memory(tmp_path, limit):
     }
     paths = [write_images(tmp_path / f"{name}.rec", images) for name, images in sets.items()]
     jobs = [f"load({str(path)!r}, threads=12, on_error='substitute')" for path in paths]
-    bomb, *others = capped(limit, jobs)
+    jobs.append(f"recio.tools.repair({str(paths[0])!r}, sys.argv[1], decode=True).records")
+    bomb, *others = capped(limit, jobs, tmp_path / "mended.rec")
     assert re.match(f"OSError: .*key 0.*{NO_MEMORY}", bomb)
-    assert others == ["2", "2", "4"]
+    assert others == ["2", "2", "4", "1"]
 
 
 def test_absurd_options(rec, limit):

@@ -249,11 +249,11 @@ def test_a_list_keeps_its_numbering(tmp_path, folder, rec):
 
 
 def test_a_rare_kind_of_tiff_is_converted(tmp_path, rec):
-    image = Image.fromarray(picture()).convert("P")
+    image = Image.fromarray(picture()).convert("YCbCr")
     assert recio.tools.pack(
         make_files(tmp_path / "in", {"a.tif": encoded(image, "TIFF")}), rec
     ).reencoded
-    assert np.array_equal(recio.ImageDataset(rec)[0][0], image.convert("RGB"))
+    assert np.abs(recio.ImageDataset(rec)[0][0] - np.asarray(image.convert("RGB"), int)).max() <= 1
 
 
 def test_bad_names_are_skipped_too(folder, rec):

@@ -217,7 +217,7 @@ class ImageLoader:
         progress.is_loaded_at_end = not self._steps.count(consumed)
         if (left := len(self.dataset) - consumed) < self._steps.count(consumed) * self.world_size:
             cause = f"{left} images are left of epoch {progress.epoch} for {self.world_size} ranks"
-            warnings.warn(f"{cause}, so some ranks will repeat one image", stacklevel=2)
+            warnings.warn(f"{cause}, so some ranks will get one empty batch", stacklevel=2)
         self.seed, self._progress = whole("seed", state["seed"], 0), progress
 
     def _identity(self) -> dict[str, int]:

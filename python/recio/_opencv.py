@@ -66,6 +66,13 @@ def decode_upright(data: Any, flags: int, orientation: int) -> Array:
     return cv2.transpose(image) if transpose else image
 
 
+def decode_as_shown(data: Any, flags: int) -> Array:
+    """Upright. OpenCV misses some JPEGs' orientation and, in older releases, every WebP's."""
+    is_tagged_webp = starts_with(data, b"RIFF") and b"EXIF" in bytes(data)
+    found = (starts_with(data, b"\xff") or is_tagged_webp) and _core.inspect_image(data, False)
+    return decode_upright(data, flags, found[1]) if found else decode(data, flags)
+
+
 def encode(image: Array, extension: str, quality: int) -> Array:
     """`quality` is the JPEG quality or the PNG compression level, as in MXNet."""
     settings = []

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from recio import _core
 from recio._types import Array, Buffer, StrPath
 
 __all__ = [
@@ -35,14 +34,7 @@ def imdecode(buf: Buffer, flag: int = 1, to_rgb: bool = True) -> NDArray:
 
     from recio import _opencv
 
-    flags = cv2.IMREAD_COLOR if flag else cv2.IMREAD_GRAYSCALE
-    is_jpeg = _opencv.starts_with(buf, b"\xff")
-    # Older releases of OpenCV ignore a WebP's orientation.
-    is_tagged_webp = _opencv.starts_with(buf, b"RIFF") and b"EXIF" in bytes(buf)
-    if (is_jpeg or is_tagged_webp) and (found := _core.inspect_image(buf, False)):
-        image = _opencv.decode_upright(buf, flags, found[1])
-    else:
-        image = _opencv.decode(buf, flags)
+    image = _opencv.decode_as_shown(buf, cv2.IMREAD_COLOR if flag else cv2.IMREAD_GRAYSCALE)
     if flag and to_rgb:
         cv2.cvtColor(image, cv2.COLOR_BGR2RGB, image)
     return np.atleast_3d(image).view(NDArray)

@@ -87,7 +87,7 @@ def _draw(cell: Array, source: Source, position: int) -> str:
     from recio import _opencv
 
     key, _, _, labels, _ = source.file.row(position)
-    image = _opencv.decode(unpack(source.file.read(position))[1], cv2.IMREAD_COLOR)
+    image = _opencv.decode_as_shown(unpack(source.file.read(position))[1], cv2.IMREAD_COLOR)
     height, width = image.shape[:2]
     scale = len(cell) / max(height, width)
     small = max(round(width * scale), 1), max(round(height * scale), 1)

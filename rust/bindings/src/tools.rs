@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use recio_format::tools::{self, Images, IndexOptions, Progress, RepairOptions};
+use recio_format::tools::{self, ImageFault, Images, IndexOptions, Progress, RepairOptions};
 use recio_format::{Error, Key, Keys};
 
 use crate::errors::OrRaise;
@@ -30,9 +30,12 @@ impl Images for Pixels {
         recio_jpeg::inspect(bytes).is_ok_and(|jpeg| !jpeg.complete)
     }
 
-    fn fault(&self, bytes: &[u8]) -> Option<String> {
+    fn fault(&self, bytes: &[u8]) -> Option<ImageFault> {
         let checked = RENDERER.with_borrow_mut(|renderer| renderer.whole(bytes));
-        checked.err().map(|fault| fault.to_string())
+        checked.err().map(|fault| ImageFault {
+            cause: fault.to_string(),
+            is_damage: !matches!(fault, recio_image::BadImage::NoMemory(_)),
+        })
     }
 }
 

@@ -47,6 +47,8 @@ impl Steps {
     }
 
     /// How many steps are left, or why the ranks cannot all take as many.
+    ///
+    /// A pass resumed from fewer ranks may have too few images left. Some batches are then empty.
     pub fn count(&self, consumed: usize) -> Result<usize, String> {
         let (left, ranks) = (self.len.saturating_sub(consumed), self.world_size);
         if self.drop_last {
@@ -73,11 +75,9 @@ impl Steps {
             .global_batch()
             .min(self.len - consumed - later_steps * self.world_size);
         let start_of = |rank: usize| consumed + (size * rank).div_ceil(self.world_size);
-        let mut part = start_of(self.rank)..start_of(self.rank + 1);
-        if part.is_empty() {
-            // A pass resumed from fewer ranks can run short. An empty batch would give a NaN loss.
-            part = self.rank..self.rank + 1;
-        }
-        Ok(Some((part, consumed + size)))
+        Ok(Some((
+            start_of(self.rank)..start_of(self.rank + 1),
+            consumed + size,
+        )))
     }
 }

@@ -32,6 +32,12 @@ pub trait Images: Sync {
     fn entry_points(&self, bytes: &[u8]) -> Vec<u8>;
     /// Whether `bytes` are a JPEG without its end marker, which may still decode.
     fn lacks_end(&self, bytes: &[u8]) -> bool;
-    /// Why `bytes` cannot be decoded.
-    fn fault(&self, bytes: &[u8]) -> Option<String>;
+    fn fault(&self, bytes: &[u8]) -> Option<ImageFault>;
+}
+
+/// Why an image was not decoded.
+pub struct ImageFault {
+    pub cause: String,
+    /// False if it may be sound, as when it does not fit in memory.
+    pub is_damage: bool,
 }

@@ -75,7 +75,8 @@ pub fn repair(
     };
     let look = |record, payload: &[u8]| {
         let is_cut = || Header::parse(payload).is_ok_and(|(_, body)| images.lacks_end(body));
-        let is_broken = || has_images && decode_record(payload, images).is_err();
+        let is_broken =
+            || has_images && decode_record(payload, images).is_err_and(|fault| fault.is_damage);
         match is_doubtful(record) {
             true if options.strict => Err(Loss::Doubtful),
             true if is_cut() || is_broken() => Err(Loss::Image),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::audit::{Audit, Problem, ProblemKind};
 use super::survey::{Depth, Piece, Survey, tolerate};
-use super::{Images, Progress, is_array_store};
+use super::{ImageFault, Images, Progress, is_array_store};
 use crate::error::Result;
 use crate::header::Header;
 
@@ -60,7 +60,7 @@ pub fn verify(
                 }
                 match image.unwrap_or(Ok(false)) {
                     Ok(is_image) => decoded += usize::from(is_image),
-                    Err(cause) => audit.report(ProblemKind::Image, found.offset, key, cause),
+                    Err(fault) => audit.report(ProblemKind::Image, found.offset, key, fault.cause),
                 }
             }
         }
@@ -93,8 +93,11 @@ pub fn verify(
 }
 
 /// Whether a record of an image set holds an image, or else what is wrong with it.
-pub(super) fn decode_record(payload: &[u8], images: &dyn Images) -> Result<bool, String> {
-    let (header, body) = Header::parse(payload).map_err(|short| short.to_string())?;
+pub(super) fn decode_record(payload: &[u8], images: &dyn Images) -> Result<bool, ImageFault> {
+    let (header, body) = Header::parse(payload).map_err(|short| ImageFault {
+        cause: short.to_string(),
+        is_damage: true,
+    })?;
     if super::naming::is_face_range(&header, body) {
         return Ok(false);
     }
