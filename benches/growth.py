@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 
 import growth_arrays
-
 import growth_records
 import growth_tools
 from harness import scratch, table

@@ -5,9 +5,29 @@ import re
 import pytest
 
 import recio
-from support import ROOT
+from support import ROOT, command
 
 PAGES = ["docs/records.md", "docs/mxnet.md", "docs/loader.md"]
+
+
+def test_the_readmes_example(tmp_path, folder, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder.rename("photos")
+    text = (ROOT / "README.md").read_text()
+    [line] = re.findall(r"^recio pack [^#\n]*", text, re.MULTILINE)
+    assert command(*line.split()).returncode == 0
+    exec(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0], names := {})
+    assert names["images"].shape == (10, 224, 224, 3)
+
+
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / (name or page.name)).read_text()
+        headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
 
 
 @pytest.mark.parametrize("page", PAGES)
