@@ -56,6 +56,7 @@ def test_a_face_set_yields_only_images(rec, first_key):
     dataset = recio.ImageDataset(face_set(rec, first_key))
     assert [label for _, label in dataset] == dataset.labels.tolist() == PEOPLE
     assert dataset.keys == range(first_key, first_key + 6)
+    assert pickle.loads(pickle.dumps(dataset)).keys == dataset.keys
     assert [key in dataset.keys for key in (0, first_key, first_key + 6)] == [False, True, False]
 
 

@@ -60,7 +60,7 @@ class ImageDataset:
             label = self.target_transform(label)
         return image, label
 
-    @property
+    @cached_property
     def keys(self) -> Keys:
         """The key of each image."""
         self.reader._require_keys()
@@ -95,7 +95,7 @@ class ImageDataset:
         return f"<recio.ImageDataset: {len(self)} images of {self.reader.paths[0]}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        left_out = ("_images", "labels", "targets")
+        left_out = ("_images", "keys", "labels", "targets")
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
