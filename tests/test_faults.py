@@ -1,5 +1,6 @@
 """A job that fails or is killed leaves the old data, the new data, or an error with the cure."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -124,14 +125,63 @@ os.kill(os.getpid(), 9)
     assert recio.tools.repair(rec, tmp_path / "saved.rec").records == 4
 
 
-@pytest.mark.parametrize("now", [None, b"", b"another and longer file"])
-def test_an_interrupted_append_leaves_a_different_rec_alone(tmp_path, rec, now):
-    (tmp_path / ".a.rec.append").write_bytes(b"tail" + (12).to_bytes(8, "little"))
-    (tmp_path / ".a.idx.partial").write_text("0\t0\n1\t12\n")
-    if now is not None:
-        rec.write_bytes(now)
-    recio.Writer(rec).discard()
-    assert snapshot(tmp_path) == ({} if now is None else {"a.rec": now})
+@on_linux
+@pytest.mark.parametrize("job", ["first write", "overwrite", "append without checksums"])
+def test_recovery_spares_a_restored_backup(tmp_path, shim, job):
+    run_trials(tmp_path, job, "with_a_backup_restored", LD_PRELOAD=shim)
+
+
+@pytest.mark.parametrize("first", WRITERS)
+def test_a_forked_child_does_not_keep_a_killed_writers_lock(rec, first):
+    code = f"""
+import os, sys, recio, recio.mxnet as mx
+path = sys.argv[1]
+out = {WRITERS[first]}
+if os.fork():
+    os.kill(os.getpid(), 9)
+print(flush=True)
+sys.stdin.read()
+os._exit(0)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, rec], **pipes) as parent:
+        assert (parent.wait(), parent.stdout.readline()) == (-9, b"\n")
+        assert list(recio.Reader(write(rec, [b"next"]))) == [b"next"]
+
+
+def test_no_write_outdates_another_datasets_index(tmp_path, rec):
+    write(rec, [b"kept"])
+    link = tmp_path / "link.rec"
+    link.symlink_to(rec)
+    (tmp_path / "link.idx").write_text("7\t0\n")
+    before = snapshot(tmp_path)
+    for path, writer in itertools.product([link, tmp_path / "a"], WRITERS.values()):
+        with pytest.raises(ValueError, match="side files"):
+            eval(writer, {"recio": recio, "mx": mx, "path": path})
+    assert snapshot(tmp_path) == before
+
+
+def test_a_sequential_mxnet_writer_removes_the_old_index(tmp_path, rec):
+    mx.recordio.MXRecordIO(write(rec, [b"old"]), "w").close()
+    assert os.listdir(tmp_path) == ["a.rec"]
+    with open(rec.with_suffix(".idx"), "w") as by_hand, mx.recordio.MXRecordIO(rec, "w") as out:
+        by_hand.write(f"7\t{out.tell()}\n")
+        out.write(b"new")
+    assert recio.Reader(rec).by_key(7) == b"new"
+
+
+def test_shards_replace_a_link_and_not_its_target(tmp_path, folder, rec):
+    (store := tmp_path / "store").mkdir()
+    rec.symlink_to(write(store / "v1.rec", [b"kept"]))
+    before = snapshot(store)
+    recio.tools.pack(folder, rec, shards=2, force=True)
+    assert (snapshot(store), rec.is_symlink()) == (before, False)
+
+
+def test_new_side_files_are_as_private_as_the_rec(rec):
+    write(rec, [b"secret"], checksums=False).chmod(0o600)
+    recio.tools.index(rec)
+    assert rec.with_suffix(".recx").stat().st_mode & 0o777 == 0o600
 
 
 def test_old_leftovers_under_other_names_are_removed(tmp_path):

@@ -83,6 +83,11 @@ JOBS = {
     **{f"save {end}": partial(save, end) for end in (".rec", ".h5", ".npz", ".safetensors")},
 }
 
+INDEX, RERUN = "`recio index` finishes the job", "run that command again"
+CURES = dict.fromkeys(JOBS, INDEX)
+CURES |= {job: RERUN for job in JOBS if "shards" in job or job in ("split", "write as MXNet")}
+CURES |= {job: None for job in JOBS if job.startswith("save")}
+
 
 def contents():
     """Everything that a user would read from the output."""
@@ -96,6 +101,7 @@ def contents():
             reader = recio.Reader(path)
             assert list(recio.stream(path)) == list(reader) and recio.tools.verify(path)
             found[path.name] = [(key, reader.by_key(key)) for key in reader.keys]
+            found[f"{path.name} has checksums"] = path.with_suffix(".recx").exists()
             for side in (path.with_suffix(".lst"), path.with_suffix(".classes.json")):
                 found[side.name] = side.exists() and side.read_bytes()
     return found

@@ -12,7 +12,7 @@
 // The tests set these through ctypes. Calls count from 1, so 0 means never.
 int fail_at, kill_at, disk_stays_full;
 _Atomic int calls;
-int renamed_unsynced;
+int renamed_unsynced, folder_is_unsynced;
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 #define SLOTS 64
@@ -69,6 +69,7 @@ int fsync(int descriptor) {
     struct stat file;
     if (fails(1) || fstat(descriptor, &file)) return -1;
     forget(file.st_ino);
+    if (S_ISDIR(file.st_mode)) folder_is_unsynced = 0;
     return 0;
 }
 
@@ -76,6 +77,7 @@ int rename(const char *from, const char *to) {
     struct stat file;
     if (fails(1)) return -1;
     if (!stat(from, &file)) renamed_unsynced += forget(file.st_ino);
+    folder_is_unsynced = 1;
     return REAL(rename)(from, to);
 }
 

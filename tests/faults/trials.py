@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import itertools
 import os
 import shutil
 import signal
@@ -13,7 +14,7 @@ from pathlib import Path
 from random import Random
 
 import recio
-from faults.jobs import JOBS, contents, leftovers, prepare_inputs
+from faults.jobs import CURES, INDEX, JOBS, RECORDS, contents, leftovers, prepare_inputs
 
 DONE, RAISED, KILLED = 0, 3, -signal.SIGKILL
 
@@ -46,12 +47,13 @@ def status_of(child):
 
 
 class Trials:
-    def __init__(self, job):
-        self.job, self.seen = job, Counter()
+    def __init__(self, name):
+        self.job, self.cure, self.seen = JOBS[name], CURES[name], Counter()
         self.reset()
         self.old = contents()
-        job(1)
+        self.job(1)
         self.new = contents()
+        assert self.new != self.old
 
     def reset(self):
         for path in Path("out").iterdir():
@@ -63,11 +65,10 @@ class Trials:
         try:
             found, outcome = contents(), "readable"
         except recio.CorruptionError as error:
-            assert status != DONE
-            if "`recio index` finishes the job" in str(error):
-                recio.tools.index(error.path)
+            assert status != DONE and self.cure and self.cure in str(error), error
+            if self.cure == INDEX:
+                recio.tools.index(error.path, checksums=self.new["a.rec has checksums"])
             else:
-                assert "Run that command again" in str(error), error
                 self.job(1)
             found, outcome = contents(), "recovered"
         assert found == self.new or (found == self.old and status != DONE)
@@ -75,16 +76,19 @@ class Trials:
         self.job(1)
         assert not leftovers(), leftovers()
 
-    def with_fault(self, **settings):
+    def start_with(self, **settings):
         def work():
             shim("calls").value = 0
             for name, value in settings.items():
                 shim(name).value = value
             self.job(1)
 
+        return start(work)
+
+    def with_fault(self, **settings):
         self.reset()
         try:
-            self.judge(status := status_of(start(work)))
+            self.judge(status := status_of(self.start_with(**settings)))
         except BaseException as error:
             error.add_note(f"With {settings}")
             raise
@@ -95,7 +99,7 @@ class Trials:
         shim("calls").value = shim("renamed_unsynced").value = 0
         self.job(1)
         calls = range(1, shim("calls").value + 1)
-        assert not shim("renamed_unsynced").value
+        assert shim("renamed_unsynced").value == shim("folder_is_unsynced").value == 0
         assert {self.with_fault(kill_at=call) for call in calls} == {KILLED}
         assert RAISED in {self.with_fault(fail_at=call) for call in calls}
         assert RAISED in {self.with_fault(fail_at=call, disk_stays_full=1) for call in calls}
@@ -116,6 +120,21 @@ class Trials:
             os.kill(child, signal.SIGKILL)
             self.judge(status_of(child))
 
+    def with_a_backup_restored(self):
+        """After each kill, the user puts a dataset of their own there, as long as the old one."""
+        with recio.Writer("a.rec") as out:
+            out.write_many(RECORDS[0][::-1], range(100, 108))
+        backup = {path.name: path.read_bytes() for path in Path().glob("a.*")}
+        for call in itertools.count(1):
+            self.reset()
+            if status_of(self.start_with(kill_at=call)) == DONE:
+                break
+            for name, data in backup.items():
+                Path("out", name).write_bytes(data)
+            recio.tools.index("out/a.rec")
+            assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == backup
+        assert call > 10
+
     def on_a_full_disk(self):
         """`out` is a small file system. Each trial leaves a little more room."""
         free, status = 0, RAISED
@@ -125,13 +144,14 @@ class Trials:
             status = status_of(start(lambda: self.job(1)))
             os.unlink("out/.filler")
             self.judge(status)
+            assert free or status == RAISED
             free = free * 3 // 2 + 4096
 
 
 if __name__ == "__main__":
     prepare_inputs()
     os.makedirs("out", exist_ok=True)
-    trials = Trials(JOBS[sys.argv[1]])
+    trials = Trials(sys.argv[1])
     for trial in sys.argv[2:]:
         getattr(trials, trial)()
     print(dict(trials.seen))

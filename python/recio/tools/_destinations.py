@@ -65,7 +65,10 @@ def check_outputs(out: str, paths: Sequence[str], inputs: Sequence[str], force: 
             raise ValueError(f"{rec} is an input, so it cannot be the output")
         if rec not in current and rec not in stopped and not _files.exists(rec):
             continue
-        for path in (rec, *_core.side_files(rec)):
+        sides = _core.side_files(rec)
+        if rec not in current and sides[0] != os.path.splitext(rec)[0] + ".idx":
+            sides = []  # They belong to the target of a link.
+        for path in (rec, *sides):
             if not is_input(path, inputs):
                 if not force and _files.exists(path):
                     raise already_exists(path)

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
-use crate::error::{IoContext, Result, optional};
+use crate::error::{Error, IoContext, Result, optional};
 use crate::os;
 use crate::remote::{Url, is_url, request};
 use crate::storage::Object;
@@ -78,6 +78,32 @@ pub fn follow_links(path: &Path) -> PathBuf {
 pub(crate) fn require_writable(path: &Path) -> Result<()> {
     if path.is_file() {
         os::open_to_replace(path).on(path)?;
+    }
+    Ok(())
+}
+
+/// Refuses to write a `.rec` if that would pair another dataset with the wrong side files.
+pub(crate) fn require_own_side_files(rec: &Path) -> Result<()> {
+    let (target, namesake) = (follow_links(rec), rec.with_added_extension("rec"));
+    for extension in [IDX, RECX] {
+        let (own, of_target) = (beside(rec, extension), side_name(&target, extension));
+        let cause = if !is_rec(rec) && namesake.is_file() && own.exists() {
+            format!(
+                "its side files would be those of {}. Choose another name",
+                namesake.display()
+            )
+        } else if rec.is_symlink()
+            && of_target.exists()
+            && fs::canonicalize(&own).ok() != fs::canonicalize(&of_target).ok()
+        {
+            format!(
+                "this link has side files of its own, so writing through it would outdate {}. Write to its target, or remove the link",
+                of_target.display()
+            )
+        } else {
+            continue;
+        };
+        return Err(Error::invalid(rec, cause));
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, IoContext, Result};
-use crate::files::{self, CLASSES, RECX, beside, follow_links, require_writable};
+use crate::files::{self, CLASSES, IDX, RECX, beside, follow_links, require_writable};
 use crate::idx::{self, Index};
 use crate::keys::Key;
 use crate::publish::{
@@ -36,6 +36,11 @@ impl PlainWriter {
             return Err(Error::invalid(path, "the index needs a path of its own"));
         }
         require_writable(path)?;
+        files::require_own_side_files(path)?;
+        // An empty one may be the caller's, who has opened it to write the lines by hand.
+        let old_idx = beside(path, IDX);
+        let outdates_idx =
+            turn.is_some() && files::exists(path)? && files::size(&old_idx)? > Some(0);
         // A mistake in the index's path must not cost the old records, nor mark them.
         if let Some(idx) = idx_path.filter(|idx| !is_url(idx) && !is_special(idx)) {
             File::options()
@@ -58,7 +63,13 @@ impl PlainWriter {
         };
         let idx = idx_path.map(open).transpose()?;
         let rec = open(path)?;
-        for outdated in [RECX, CLASSES].map(|extension| beside(path, extension)) {
+        let is_rewritten = idx_path.is_some_and(|idx| match is_url(idx) {
+            true => idx == old_idx,
+            false => fs::canonicalize(idx).ok() == fs::canonicalize(&old_idx).ok(),
+        });
+        let old_idx = (outdates_idx && !is_rewritten).then_some(old_idx);
+        let others = [RECX, CLASSES].map(|extension| beside(path, extension));
+        for outdated in others.into_iter().chain(old_idx) {
             if is_url(path) {
                 uploads.remove(&outdated);
             } else {
@@ -126,6 +137,10 @@ impl PlainWriter {
     pub fn finish(&mut self) -> Result<()> {
         self.rec.flush()?;
         self.idx.as_mut().map_or(Ok(()), Sink::flush)?;
+        if is_url(&self.path) && files::exists(&self.path)? {
+            // The journal cannot hold an index of any name.
+            unfinished::mark(&self.path)?;
+        }
         self.uploads.publish(&self.path)?;
         match self.mark.take() {
             Some(mark) => mark.finish(),

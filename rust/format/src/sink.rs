@@ -5,6 +5,7 @@ use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, IoContext, Result};
+use crate::fork::Unshared;
 use crate::frame::{self, RECORD_LIMIT};
 
 /// Whole, aligned chunks let the kernel cache the file in large pages, and one fits in L2.
@@ -13,7 +14,7 @@ const WRITEBACK_STEP: u64 = 8 << 20;
 
 /// Unlike `BufWriter`, it writes nothing when dropped: a forked child holds a copy of the buffer.
 pub struct Sink {
-    file: File,
+    file: Unshared,
     /// The name that errors give.
     path: PathBuf,
     buffer: Vec<u8>,
@@ -26,7 +27,7 @@ pub struct Sink {
 impl Sink {
     pub fn new(file: File, path: &Path, sync: bool) -> Self {
         Self {
-            file,
+            file: Unshared::new(file),
             path: path.into(),
             buffer: Vec::with_capacity(CHUNK),
             written: 0,
@@ -66,7 +67,7 @@ impl Sink {
         #[cfg(target_os = "linux")]
         if len >= CHUNK {
             let (descriptor, mode) = (
-                std::os::fd::AsRawFd::as_raw_fd(&self.file),
+                std::os::fd::AsRawFd::as_raw_fd(&*self.file),
                 libc::FALLOC_FL_KEEP_SIZE,
             );
             // SAFETY: the descriptor is open. A failure shows again in the write.
@@ -109,7 +110,7 @@ impl Sink {
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.check()?;
-        self.failure = self.file.write_all(bytes).err();
+        self.failure = (&*self.file).write_all(bytes).err();
         let before = self.written;
         self.written += bytes.len() as u64;
         if self.sync && before / WRITEBACK_STEP != self.written / WRITEBACK_STEP {
@@ -132,8 +133,8 @@ impl Sink {
     pub fn finish(mut self, header: &[u8]) -> Result<()> {
         self.flush()?;
         if !header.is_empty() {
-            self.file.rewind().on(&self.path)?;
-            self.file.write_all(header).on(&self.path)?;
+            (&*self.file).rewind().on(&self.path)?;
+            (&*self.file).write_all(header).on(&self.path)?;
         }
         if self.sync {
             crate::os::sync(&self.file).on(&self.path)?;

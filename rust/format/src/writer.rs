@@ -43,6 +43,7 @@ impl Writer {
                 "an object cannot be appended to. Write another shard",
             ));
         }
+        crate::files::require_own_side_files(path)?;
         let publication = Publication::begin(path, options.sync)?;
         let old = (options.append && path.exists())
             .then(|| RecordFile::open(path, IndexSource::Beside, true))

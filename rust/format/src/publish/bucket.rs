@@ -9,11 +9,12 @@ use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::witness::{sample, sample_at};
 use crate::error::{Corruption, Error, IoContext, Result, optional};
 use crate::files::{self, SIDE_FILES, beside, hidden};
 use crate::remote::{Url, is_url, request};
 use crate::sink::Sink;
-use crate::storage::Object;
+use crate::storage::{Object, Storage};
 
 /// An object's new contents. `None` removes it.
 type Update = (PathBuf, Option<File>);
@@ -116,13 +117,13 @@ fn state_of(rec: &Path) -> Result<u32> {
 /// `docs/format.md` has the layout.
 fn write_journal(rec: &Path, updates: &[Update]) -> Result<()> {
     let update_of = |path: &Path| updates.iter().find(|update| update.0 == path);
-    let rec_len = match update_of(rec) {
-        Some((_, Some(file))) => file.metadata().on(rec)?.len(),
-        _ => Object::open(rec)?.size(),
+    let new_rec = match update_of(rec) {
+        Some((_, Some(file))) => sample(&Storage::map(rec, file)?, 0..u64::MAX)?,
+        _ => sample_at(rec, 0..u64::MAX)?,
     };
     let state = state_of(rec)?;
     put(&journal_of(rec), |journal| {
-        writeln!(journal, "{state} {rec_len}")?;
+        writeln!(journal, "{state} {new_rec}")?;
         for extension in SIDE_FILES {
             match update_of(&beside(rec, extension)).map(|update| update.1.as_ref()) {
                 Some(Some(mut file)) => {
@@ -144,11 +145,11 @@ fn has_begun(rec: &Path, journal: &Object) -> Result<bool> {
     let start = String::from_utf8_lossy(&start);
     let mut numbers = start
         .split([' ', '\n'])
-        .map(|word| word.parse::<u64>().ok());
-    let (Some(Some(state)), Some(rec_len @ Some(_))) = (numbers.next(), numbers.next()) else {
+        .map(|word| word.parse::<u32>().ok());
+    let (Some(Some(state)), Some(Some(new_rec))) = (numbers.next(), numbers.next()) else {
         return Ok(false);
     };
-    Ok(rec_len == files::size(rec)? && state != u64::from(state_of(rec)?))
+    Ok(new_rec == sample_at(rec, 0..u64::MAX)? && state != state_of(rec)?)
 }
 
 /// For a reader, after it has opened the `.rec` and before it opens a side file.

@@ -7,15 +7,15 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::Change;
+use super::{Change, witness};
 use crate::error::{Corruption, Error, IoContext, Result, optional};
 use crate::files::{
     self, IDX, RECX, SIDE_FILES, beside, exists, follow_links, hidden, identity, require_writable,
 };
-use crate::fork::Process;
+use crate::fork::{Process, Unshared};
 use crate::os::{self, try_lock};
 use crate::sink::Sink;
 
@@ -27,7 +27,8 @@ const APPENDING: &str = "append";
 
 pub(super) struct InFolder {
     pub rec: PathBuf,
-    lock: File,
+    lock: Unshared,
+    changes_side_files: AtomicBool,
     sync: bool,
     process: Process,
     is_committed: bool,
@@ -44,7 +45,9 @@ impl InFolder {
         let rec = std::path::absolute(rec).on(rec)?;
         let staged = hidden(&rec, STAGED);
         let mut options = File::options();
-        let lock = options.write(true).create(true).open(&staged).on(&rec)?;
+        let opened = options.write(true).create(true).open(&staged);
+        // Another user's leftover may be in the way.
+        let lock = Unshared::new(opened.on(if staged.exists() { &staged } else { &rec })?);
         // The last holder may have renamed or removed the file between our opening and locking it.
         if !(try_lock(&lock) && is_at(&lock, &staged)) {
             return Err(busy(&rec));
@@ -55,6 +58,7 @@ impl InFolder {
         let folder = Self {
             rec,
             lock,
+            changes_side_files: AtomicBool::new(false),
             sync,
             process: Process::current(),
             is_committed: false,
@@ -79,17 +83,33 @@ impl InFolder {
             return Err(Error::io(target, io::ErrorKind::IsADirectory.into()));
         }
         let file = File::create(hidden(target, STAGED)).on(target)?;
-        keep_permissions(target, &file)?;
+        self.changes_side_files.store(true, Relaxed);
+        // A new side file of a private dataset is private too.
+        keep_permissions(if target.exists() { target } else { &self.rec }, &file)?;
         Ok(Sink::new(file, target, self.sync))
+    }
+
+    pub fn stage_removal(&self, target: &Path) -> Result<()> {
+        if exists(target)? {
+            File::create(hidden(target, TO_REMOVE)).on(target)?;
+            self.changes_side_files.store(true, Relaxed);
+        }
+        Ok(())
     }
 
     pub fn commit(mut self, change: Change) -> Result<()> {
         let rec = &self.rec;
         let state = match change {
+            // One rename does it, except on Windows under a reader.
+            Change::Replace if cfg!(unix) && !self.changes_side_files.load(Relaxed) => {
+                fs::rename(hidden(rec, STAGED), follow_links(rec)).on(rec)?;
+                self.is_committed = true;
+                return sync_folder(&follow_links(rec), self.sync);
+            }
             Change::Replace => REPLACING,
             Change::Append(old_len) => {
                 // Finishing an interrupted append needs to know where it began.
-                self.lock.write_all(&old_len.to_le_bytes()).on(rec)?;
+                (&*self.lock).write_all(&old_len.to_le_bytes()).on(rec)?;
                 if self.sync {
                     os::sync(&self.lock).on(rec)?;
                 }
@@ -97,6 +117,7 @@ impl InFolder {
             }
         };
         let committed = hidden(rec, state);
+        witness::write(rec);
         fs::rename(hidden(rec, STAGED), &committed).on(rec)?;
         self.is_committed = true;
         sync_folder(&committed, self.sync)?;
@@ -118,7 +139,8 @@ impl InFolder {
         }
         // From here on, whoever finds this file drops it too.
         self.lock.set_len(0).on(rec)?;
-        drop_append(rec, committed)
+        discard_side_files(rec)?;
+        files::remove(committed)
     }
 }
 
@@ -129,13 +151,6 @@ impl Drop for InFolder {
             let _ = fs::remove_file(hidden(&self.rec, STAGED));
         }
     }
-}
-
-pub(super) fn stage_removal(target: &Path) -> Result<()> {
-    if exists(target)? {
-        File::create(hidden(target, TO_REMOVE)).on(target)?;
-    }
-    Ok(())
 }
 
 /// Opens a dataset's files through `open`, so that all come from the same publication.
@@ -166,33 +181,6 @@ pub(crate) fn open_consistently<T>(rec: &Path, open: impl Fn() -> Result<T>) -> 
     }
 }
 
-/// Removes what killed writers left under other names in `rec`'s folder, as when each checkpoint has
-/// a new name. Locks may not reach across machines, so only files untouched for a day go.
-pub(super) fn remove_abandoned_neighbours(rec: &Path) {
-    const AGE: Duration = Duration::from_secs(24 * 60 * 60);
-    const MOST_NAMES: usize = 20_000;
-    const OUR_SUFFIXES: [&str; 5] = [".rec", ".h5", ".hdf5", ".npz", ".safetensors"];
-    // So that writing many files to one folder lists it once.
-    static LAST_FOLDER: AtomicU32 = AtomicU32::new(0);
-    let folder = follow_links(rec).with_file_name("");
-    let mark = crate::checksum(folder.as_os_str().as_encoded_bytes());
-    if LAST_FOLDER.swap(mark, Relaxed) == mark {
-        return;
-    }
-    let abandoned = |entry: fs::DirEntry| {
-        let name = entry.file_name().into_string().ok()?;
-        let target = name.strip_prefix('.')?.strip_suffix(STAGED)?;
-        let target = target.strip_suffix('.')?;
-        OUR_SUFFIXES.iter().find(|ours| target.ends_with(*ours))?;
-        let file = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-        (file.modified().ok()?.elapsed().ok()? > AGE).then(|| folder.join(target))
-    };
-    let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-    for target in entries.take(MOST_NAMES).filter_map(abandoned) {
-        drop(InFolder::begin(&target, false));
-    }
-}
-
 /// Whether the file exists and has lost its writer. One that ends well removes it before unlocking.
 pub(super) fn is_abandoned(path: &Path) -> bool {
     match File::open(path) {
@@ -220,16 +208,15 @@ fn keep_permissions(old: &Path, new: &File) -> Result<()> {
 }
 
 fn discard_side_files(rec: &Path) -> Result<()> {
-    for extension in SIDE_FILES {
-        for state in [STAGED, TO_REMOVE] {
-            let leftover = hidden(&beside(rec, extension), state);
-            // A name that is too long to exist is no leftover.
-            if leftover.exists() {
-                files::remove(&leftover)?;
-            }
-        }
-    }
-    Ok(())
+    let sides = SIDE_FILES.map(|extension| beside(rec, extension));
+    let staged = sides
+        .iter()
+        .flat_map(|side| [hidden(side, STAGED), hidden(side, TO_REMOVE)]);
+    // Asked first, since a name may be too long to exist.
+    let mut leftovers = staged
+        .chain([witness::path_of(rec)])
+        .filter(|path| path.exists());
+    leftovers.try_for_each(|path| files::remove(&path))
 }
 
 fn finish_interrupted(rec: &Path) -> Result<bool> {
@@ -247,46 +234,58 @@ fn finish_interrupted(rec: &Path) -> Result<bool> {
             // Its writer was alive, and has just finished.
             continue;
         }
-        if state == APPENDING && !append(&committed, rec, true)? {
-            drop_append(rec, &committed)?;
-        } else {
-            move_into_place(rec, state, true)?;
+        let is_void = match state {
+            REPLACING => witness::shows_other_files(rec, u64::MAX)?,
+            _ => is_void_append(&committed, rec)?,
+        };
+        if is_void {
+            // The caller discards its side files.
+            return files::remove(&committed).map(|()| false);
+        } else if state == APPENDING {
+            append(&committed, rec, true)?;
         }
+        move_into_place(rec, state, true)?;
         return Ok(true);
     }
     Ok(false)
 }
 
-/// False if the append was undone, or if someone has since removed or replaced its `.rec`.
-fn append(committed: &Path, rec: &Path, sync: bool) -> Result<bool> {
-    let len = files::size(rec)?;
-    let copy = || {
-        let mut source = File::open(committed)?;
-        let Some(added) = source.metadata()?.len().checked_sub(8) else {
-            return Ok(false);
-        };
-        let mut old_len = [0; 8];
-        source.seek(SeekFrom::Start(added))?;
-        source.read_exact(&mut old_len)?;
-        let old_len = u64::from_le_bytes(old_len);
-        let is_same_rec = len.is_some_and(|len| len.wrapping_sub(old_len) <= added);
-        if is_same_rec && added > 0 {
-            source.rewind()?;
-            let mut target = File::options().write(true).open(rec)?;
-            target.seek(SeekFrom::Start(old_len))?;
-            io::copy(&mut source.take(added), &mut target)?;
-            if sync {
-                os::sync(&target)?;
-            }
-        }
-        Ok(is_same_rec)
+/// How many bytes an append adds, and to how many. `None` if it was undone.
+fn lengths(mut committed: &File) -> io::Result<Option<(u64, u64)>> {
+    let Some(added) = committed.metadata()?.len().checked_sub(8) else {
+        return Ok(None);
     };
-    copy().on(rec)
+    let mut old_len = [0; 8];
+    committed.seek(SeekFrom::Start(added))?;
+    committed.read_exact(&mut old_len)?;
+    Ok(Some((added, u64::from_le_bytes(old_len))))
 }
 
-fn drop_append(rec: &Path, committed: &Path) -> Result<()> {
-    discard_side_files(rec)?;
-    files::remove(committed)
+/// Whether it was undone, or someone has since removed or replaced its files.
+fn is_void_append(committed: &Path, rec: &Path) -> Result<bool> {
+    let lengths = File::open(committed).and_then(|file| lengths(&file));
+    let Some(((added, old_len), len)) = lengths.on(committed)?.zip(files::size(rec)?) else {
+        return Ok(true);
+    };
+    Ok(len.wrapping_sub(old_len) > added
+        || witness::sample_at(rec, old_len..len)?
+            != witness::sample_at(committed, 0..len - old_len)?
+        || witness::shows_other_files(rec, old_len)?)
+}
+
+fn append(committed: &Path, rec: &Path, sync: bool) -> Result<()> {
+    let copy = || {
+        let mut source = File::open(committed)?;
+        let Some((added @ 1.., old_len)) = lengths(&source)? else {
+            return Ok(());
+        };
+        source.rewind()?;
+        let mut target = File::options().write(true).open(rec)?;
+        target.seek(SeekFrom::Start(old_len))?;
+        io::copy(&mut source.take(added), &mut target)?;
+        if sync { os::sync(&target) } else { Ok(()) }
+    };
+    copy().on(rec)
 }
 
 /// Can be repeated after a stop at any point. The committed file goes last.
@@ -310,6 +309,7 @@ fn move_into_place(rec: &Path, state: &str, sync: bool) -> Result<()> {
         REPLACING => os::rename(&committed, &follow_links(rec)).on(rec)?,
         _ => fs::remove_file(&committed).on(rec)?,
     }
+    let _ = fs::remove_file(witness::path_of(rec));
     sync_folder(&committed, sync)
 }
 

@@ -2,7 +2,9 @@
 
 pub(crate) mod bucket;
 mod folder;
+mod sweep;
 pub(crate) mod unfinished;
+mod witness;
 
 use std::path::{Path, PathBuf};
 
@@ -49,7 +51,7 @@ impl Publication {
             let target = Target::Bucket(rec.into(), Staged::default());
             (target, bucket::finish_interrupted(rec)?)
         } else {
-            folder::remove_abandoned_neighbours(rec);
+            sweep::remove_abandoned_neighbours(rec);
             let (folder, has_recovered) = InFolder::begin(rec, sync)?;
             (Target::Folder(folder), has_recovered)
         };
@@ -98,7 +100,7 @@ impl Publication {
     pub fn stage_removal(&self, extension: &str) -> Result<()> {
         let target = self.side_path(extension)?;
         match &self.target {
-            Target::Folder(_) => folder::stage_removal(&target)?,
+            Target::Folder(folder) => folder.stage_removal(&target)?,
             Target::Bucket(_, staged) => staged.remove(&target),
         }
         Ok(())
@@ -131,7 +133,11 @@ pub(crate) fn commit_together(
     {
         return publication.commit(change);
     }
-    let old = outdated.iter().filter(|path| files::is_rec(path)).cloned();
+    // Removing a link leaves its target as it is.
+    let old = outdated
+        .iter()
+        .filter(|path| files::is_rec(path) && !path.is_symlink())
+        .cloned();
     let old = Vec::from_iter(old);
     for rec in &old {
         // Refuses if it has a writer, and clears away what a stopped one left.
