@@ -38,3 +38,9 @@ def test_examples_run(page, tmp_path, folder, monkeypatch):
     assert examples
     for example in examples:
         exec(example, {})
+
+
+@pytest.mark.parametrize("package", [recio, recio.tools])
+def test_every_public_name_can_be_imported(package):
+    assert all(getattr(package, name) for name in package.__all__)
+    assert not hasattr(package, "misspelt")

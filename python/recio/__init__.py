@@ -8,6 +8,7 @@ from recio._core import Writer, __version__
 from recio._dataset import ImageDataset
 from recio._errors import CorruptionError
 from recio._headers import IRHeader, pack, pack_img, unpack, unpack_img
+from recio._lazy import on_first_use
 from recio._loader import Batch, ImageLoader
 from recio._reader import Reader, stream
 
@@ -63,12 +64,12 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:  # where it would hide misspelt names
-
-    def __getattr__(name):
-        """Named arrays and devices need NumPy, and so are imported on first use."""
-        if name not in __all__:
-            raise AttributeError(f"module 'recio' has no attribute {name!r}")
-        import importlib
-
-        home = "recio.devices._moves" if name.startswith("to_") else "recio.arrays"
-        return getattr(importlib.import_module(home), name)
+    # Named arrays and devices need NumPy.
+    __getattr__ = on_first_use(
+        __name__,
+        {
+            ".arrays": "Deserializer HDF5Deserializer HDF5Serializer Serializer load load_hdf5 "
+            "load_params open_arrays save save_hdf5 save_params",
+            ".devices._moves": "to_cpu to_device to_gpu to_intel64",
+        },
+    )

@@ -36,7 +36,7 @@ def _verify(as_json: bool, **options: Any) -> int:
     return 0 if result else 1
 
 
-def _verdict(result: tools.VerifyResult) -> Iterator[str]:
+def _verdict(result: "tools.VerifyResult") -> Iterator[str]:
     for problem in result.problems:
         more = f" ({problem.records:,} records in a row)" if problem.records > 1 else ""
         yield problem.message + more

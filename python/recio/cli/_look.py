@@ -40,7 +40,7 @@ def _info(as_json: bool, **options: Any) -> int:
     return 1 if result.damage else 0
 
 
-def _facts(info: tools.Info) -> Iterator[tuple[str, str | None]]:
+def _facts(info: "tools.Info") -> Iterator[tuple[str, str | None]]:
     yield "file", f"{info.path} ({counted(info.bytes, 'byte')})"
     yield "kind", info.kind
     yield "records", f"{info.records:,}"

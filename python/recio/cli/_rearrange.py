@@ -58,6 +58,6 @@ def _shuffle(as_json: bool, **options: Any) -> None:
     _report(tools.shuffle(**options), as_json)
 
 
-def _report(result: tools.CopyResult, as_json: bool) -> None:
+def _report(result: "tools.CopyResult", as_json: bool) -> None:
     written = zip(result.paths, result.records, strict=True)
     report(result, as_json, (f"Wrote {counted(n, 'record')} to {path}" for path, n in written))

@@ -6,8 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 
-from recio import CorruptionError
-from recio.tools import PackResult
+from recio import CorruptionError, tools
 
 
 def printable(text: object) -> str:
@@ -19,7 +18,7 @@ def say(program: str, message: object) -> None:
     print(f"{program}: {printable(message)}", file=sys.stderr)
 
 
-def report_packing(program: str, result: PackResult) -> None:
+def report_packing(program: str, result: "tools.PackResult") -> None:
     for bad in result.skipped:
         say(program, f"skipped {bad.path}: {bad.cause}")
     for note in result.notes:

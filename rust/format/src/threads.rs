@@ -8,6 +8,15 @@ pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// Runs the two at once, or in turn if no thread can be had.
+pub fn both<A: Send, B>(first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let (other, second) = (thread::Builder::new().spawn_scoped(scope, &first), second());
+        let joined = other.ok().and_then(|other| other.join().ok());
+        (joined.unwrap_or_else(&first), second)
+    })
+}
+
 /// Runs `work` on every job, on this thread and up to `threads - 1` others.
 ///
 /// After a failure no job is started, and the error is that of the earliest job that failed.

@@ -98,14 +98,21 @@ impl Survey {
             let open = |checksums| {
                 RecordFile::open_in(Storage::open, path, IndexSource::Nothing, checksums)
             };
-            let checked = open(checksums).and_then(|file| match file.recx() {
-                Some(recx) if recx.checked_entries().is_none() => {
-                    Err(damaged_recx(&beside(path, RECX), "its table is damaged"))
+            let has_idx = exists(&beside(path, IDX))?;
+            let load_idx =
+                |file: &RecordFile| has_idx.then(|| file.load_index(IndexSource::Beside));
+            let checked = open(checksums).and_then(|file| {
+                let is_whole = || {
+                    file.recx()
+                        .is_none_or(|recx| recx.checked_entries().is_some())
+                };
+                match threads::both(is_whole, || load_idx(&file)) {
+                    (true, idx) => Ok((idx, file)),
+                    _ => Err(damaged_recx(&beside(path, RECX), "its table is damaged")),
                 }
-                _ => Ok(file),
             });
-            let file = tolerate(checked, &mut recx_damage)?.map_or_else(|| open(false), Ok)?;
-            let idx = exists(&beside(path, IDX))?.then(|| file.load_index(IndexSource::Beside));
+            let unchecked = || open(false).map(|file| (load_idx(&file), file));
+            let (idx, file) = tolerate(checked, &mut recx_damage)?.map_or_else(unchecked, Ok)?;
             Ok(Self {
                 idx: tolerate(idx.transpose(), &mut idx_damage)?.flatten(),
                 file,
@@ -167,7 +174,7 @@ impl Survey {
         &self,
         depth: Depth,
         progress: Progress<'_>,
-        look: impl Fn(Found, &[u8]) -> T + Sync,
+        look: impl Fn(Found, &[u8]) -> T + Sync + Copy,
         mut take: impl FnMut(Piece<T>) -> Result<()>,
     ) -> Result<()> {
         self.file.storage().expect_one_pass();
@@ -175,6 +182,8 @@ impl Survey {
         let size = (len / 64).clamp(1 << 10, LARGEST_CHUNK);
         let chunk = |number: usize| number * size..len.min((number + 1) * size);
         let guess = |number| {
+            // Copied, since the originals share cache lines with what the calling thread writes.
+            let (depth, look) = std::hint::black_box((depth, look));
             let (bytes, chunk, mut pieces) = (self.bytes(), chunk(number), Vec::new());
             let first = frame::magic_words(&bytes[chunk.clone()]).next();
             let mut at = first.map_or(chunk.end, |first| chunk.start + first);

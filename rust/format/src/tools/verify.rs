@@ -44,7 +44,8 @@ pub fn verify(
     }
     let decode = decode && survey.starts_with_images(images);
     let depth = recx.map_or(Depth::Frames, |_| Depth::Checksums);
-    let look = |_, payload: &[u8]| decode.then(|| decode_record(payload, images));
+    let look =
+        move |_, payload: &[u8]| decode.then(|| decode_record(payload, images).map_err(Box::new));
     survey.sweep(depth, progress, look, |piece| {
         match piece {
             Piece::Lost(range, loss) => audit.lost(range, loss),
