@@ -15,7 +15,7 @@ from pathlib import Path
 import growth_arrays
 import growth_records
 import growth_tools
-from harness import scratch, table
+from harness import scratch, table, touch_memory
 
 # Each is `cases(folder, scale)`, which prepares inputs and yields `(name, job)`. A job can rerun.
 GROUPS = {
@@ -25,14 +25,17 @@ GROUPS = {
 }
 SCALES = 0.01, 1, 10
 _NOISE_MS = 20
+_MOST_AGAIN = 6
 
 
-def milliseconds(job, clock):
+def milliseconds(job, clock, is_careful):
     """The best of three runs, or of fewer if they are long."""
     times = []
     # Or else the collector's passes over other cases' inputs would count.
     gc.freeze()
     while len(times) < 3 and sum(times) < 0.3:
+        if is_careful:
+            touch_memory(2 << 30)
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             start = clock()
             job()
@@ -41,11 +44,13 @@ def milliseconds(job, clock):
     return 1000 * min(times)
 
 
-def measure(group, scale, is_wanted):
+def measure(group, scale, is_wanted, is_careful=False):
     clock = time.perf_counter if group == "ray" else time.process_time
     with scratch() as folder:
         cases = GROUPS[group](Path(folder), scale)
-        return {name: milliseconds(job, clock) for name, job in cases if is_wanted(name)}
+        return {
+            name: milliseconds(job, clock, is_careful) for name, job in cases if is_wanted(name)
+        }
 
 
 def rows_of(group, pattern):
@@ -60,10 +65,14 @@ def rows_of(group, pattern):
         if large[name] > max(20 * (usual[name] - small[name]) + small[name], _NOISE_MS)
     }
     larger = measure(group, 30, suspects.__contains__) if suspects else {}
+    # Memory that a virtual machine must first get from its host can look like that too.
+    if suspects := {name for name in larger if larger[name] > _MOST_AGAIN * large[name]}:
+        large |= measure(group, 10, suspects.__contains__, is_careful=True)
+        larger |= measure(group, 30, suspects.__contains__, is_careful=True)
     for name in usual:
         again = larger[name] / large[name] if name in larger else None
         ratios = large[name] / max(usual[name], 1e-6), again
-        verdict = "GROWS" if again and again > 6 else None
+        verdict = "GROWS" if again and again > _MOST_AGAIN else None
         yield name, small[name], usual[name], large[name], *ratios, verdict
 
 
