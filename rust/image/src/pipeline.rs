@@ -172,14 +172,11 @@ impl Pipeline {
         !self.process.is_current()
     }
 
-    /// Queues a batch. False, and nothing is queued, unless it has images and `out` fits them.
+    /// Queues a batch. False, and nothing is queued, unless `out` is aligned and of the right size.
     #[must_use]
     pub fn submit(&self, images: &[u32], out: RawBuffer) -> bool {
         let start = out.0.cast::<u8>();
-        if images.is_empty()
-            || out.0.len() != images.len() * self.image_bytes
-            || !start.cast::<f32>().is_aligned()
-        {
+        if out.0.len() != images.len() * self.image_bytes || !start.cast::<f32>().is_aligned() {
             return false;
         }
         let mut state = self.shared.lock();
@@ -200,7 +197,7 @@ impl Pipeline {
                 out,
             }
         }));
-        state.to_fetch.push_back(tasks);
+        state.to_fetch.extend((!tasks.is_empty()).then_some(tasks));
         self.shared.has_wants.notify_all();
         true
     }
