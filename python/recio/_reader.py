@@ -26,7 +26,6 @@ class Reader(_core.Records, Sequence[bytes]):
     """
 
     __module__ = "recio"
-    _has_keys = False  # Remembered, because asking takes a look at every file.
 
     def __init__(
         self,
@@ -54,9 +53,7 @@ class Reader(_core.Records, Sequence[bytes]):
     @property
     def keys(self) -> "Keys":
         """The key of each record, in order."""
-        if not self._has_keys:
-            self._require_keys()
-            self._has_keys = True
+        self._require_keys()
         return Keys(self)
 
     def __getitems__(self, positions: Iterable[int]) -> list[Any]:

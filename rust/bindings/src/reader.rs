@@ -187,11 +187,7 @@ impl Records {
     }
 
     fn _require_keys(&self) -> PyResult<()> {
-        self.set()?
-            .files()
-            .iter()
-            .try_for_each(|file| file.keys().map(drop))
-            .or_raise()
+        self.set()?.require_keys().or_raise()
     }
 }
 

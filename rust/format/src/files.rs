@@ -74,6 +74,14 @@ pub fn follow_links(path: &Path) -> PathBuf {
     path
 }
 
+/// Whether both lead to one file or object. One of them must exist.
+pub(crate) fn is_same(one: &Path, other: &Path) -> bool {
+    match is_url(one) {
+        true => one == other,
+        false => fs::canonicalize(one).ok() == fs::canonicalize(other).ok(),
+    }
+}
+
 /// Replacing a file needs no right to write to it, so this asks for that right.
 pub(crate) fn require_writable(path: &Path) -> Result<()> {
     if path.is_file() {
@@ -92,10 +100,7 @@ pub(crate) fn require_own_side_files(rec: &Path) -> Result<()> {
                 "its side files would be those of {}. Choose another name",
                 namesake.display()
             )
-        } else if rec.is_symlink()
-            && of_target.exists()
-            && fs::canonicalize(&own).ok() != fs::canonicalize(&of_target).ok()
-        {
+        } else if rec.is_symlink() && of_target.exists() && !is_same(&own, &of_target) {
             format!(
                 "this link has side files of its own, so writing through it would outdate {}. Write to its target, or remove the link",
                 of_target.display()

@@ -63,10 +63,7 @@ impl PlainWriter {
         };
         let idx = idx_path.map(open).transpose()?;
         let rec = open(path)?;
-        let is_rewritten = idx_path.is_some_and(|idx| match is_url(idx) {
-            true => idx == old_idx,
-            false => fs::canonicalize(idx).ok() == fs::canonicalize(&old_idx).ok(),
-        });
+        let is_rewritten = idx_path.is_some_and(|idx| files::is_same(idx, &old_idx));
         let old_idx = (outdates_idx && !is_rewritten).then_some(old_idx);
         let others = [RECX, CLASSES].map(|extension| beside(path, extension));
         for outdated in others.into_iter().chain(old_idx) {

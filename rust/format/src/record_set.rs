@@ -19,6 +19,7 @@ pub struct RecordSet {
     step: isize,
     len: usize,
     is_remote: bool,
+    first_without_keys: Option<usize>,
 }
 
 impl RecordSet {
@@ -31,6 +32,7 @@ impl RecordSet {
         let starts = files.iter().map(start_of).collect();
         Self {
             is_remote: files.iter().any(|file| file.is_remote()),
+            first_without_keys: files.iter().position(|file| file.known_keys().is_none()),
             files: files.into(),
             starts,
             directory: Arc::default(),
@@ -100,6 +102,12 @@ impl RecordSet {
     pub fn record(&self, position: usize) -> Result<Record<'_>> {
         let (file, position) = self.locate(position);
         file.record(position)
+    }
+
+    /// Fails unless every file's keys are known.
+    pub fn require_keys(&self) -> Result<()> {
+        self.first_without_keys
+            .map_or(Ok(()), |number| self.files[number].keys().map(drop))
     }
 
     pub fn key(&self, position: usize) -> Result<Key<'_>> {
