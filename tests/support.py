@@ -115,7 +115,9 @@ def upright(data):
     return ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
 
 
-def examples(page, section):
-    """The Python examples under a second-level heading of a page of the docs."""
-    text = (ROOT / page).read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
+def examples(page, section=None):
+    """The Python examples of a page of the docs, or those under one second-level heading."""
+    text = (ROOT / page).read_text()
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
     return re.findall(r"```python\n(.*?)```", text, re.DOTALL)

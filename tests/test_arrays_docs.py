@@ -39,7 +39,7 @@ def test_no_example_is_overlooked(page, count):
 def test_the_first_example():
     recio.save("table.h5", {"g": {"x": ROWS}})
     model = torch.nn.Linear(2, 2)
-    example = (ROOT / "docs/arrays.md").read_text().split("```python")[1].split("```")[0]
+    example = examples("docs/arrays.md")[0]
     names = run(example, model=model, optimizer=torch.optim.SGD(model.parameters()))
     assert names["state"]["step"] == names["tree"]["step"] == 1200
     assert_same(names["part"], ROWS[100:200, ::2])

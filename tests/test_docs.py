@@ -5,7 +5,7 @@ import re
 import pytest
 
 import recio
-from support import ROOT, command
+from support import ROOT, command, examples
 
 PAGES = ["docs/records.md", "docs/mxnet.md", "docs/loader.md"]
 
@@ -16,7 +16,7 @@ def test_the_readmes_example(tmp_path, folder, monkeypatch):
     text = (ROOT / "README.md").read_text()
     [line] = re.findall(r"^recio pack [^#\n]*", text, re.MULTILINE)
     assert command(*line.split()).returncode == 0
-    exec(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0], names := {})
+    exec(examples("README.md")[0], names := {})
     assert names["images"].shape == (10, 224, 224, 3)
 
 
@@ -34,9 +34,9 @@ def test_links_lead_somewhere(page):
 def test_examples_run(page, tmp_path, folder, monkeypatch):
     monkeypatch.chdir(tmp_path)
     recio.tools.pack(folder, "sample/shapes.rec")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
+    found = examples(page)
+    assert found
+    for example in found:
         exec(example, {})
 
 
