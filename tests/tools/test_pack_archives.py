@@ -23,6 +23,11 @@ SHARD = {"0.cls": b"3", "0.jpg": A, "0.txt": b"one", "1.cls": b"4\n", "1.JPG": B
 FOLDERS = {"cat/1.jpg": A, "cat/deep/2.jpg": B, "dog/1.jpg": C}
 
 
+def npy_with(dtype):
+    header = f"{{'descr': {dtype}, 'fortran_order': False, 'shape': (1,)}}".encode()
+    return b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + bytes(8)
+
+
 def npy(array):
     np.save(buffer := io.BytesIO(), array)
     return buffer.getvalue()
@@ -147,6 +152,10 @@ def test_the_image_and_the_label_can_be_named():
             True,
         ),
         ({"2.jpg": A, "2.npy": npy(np.array([{}]))}, "not an array of object", True),
+        # NumPy's own reader crashes on the first of these, and raises no ValueError for the others.
+        ({"2.jpg": A, "2.npy": npy_with("'<M8[s/0]'")}, r"2\.npy .* is no dtype", True),
+        ({"2.jpg": A, "2.npy": npy_with("(")}, r"2\.npy .* cannot be parsed", True),
+        ({"2.jpg": A, "2.npy": npy_with("{[]}")}, r"2\.npy cannot be read", True),
         ({"../2.cls": b"1", "../2.jpg": A}, "leads out of the archive", True),
         ({"2.jpg": A}, "sample 2: its label is missing, and .* a number", False),
         ({"2.cls": b"cat", "2.jpg": A}, "sample 2: its label is a name", False),

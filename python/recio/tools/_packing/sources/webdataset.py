@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -145,12 +144,15 @@ def _value(ending: str, data: bytes) -> Any:
 def _array(data: bytes) -> Any:
     """Unlike `np.load`, this allocates nothing for a shape that the header only declares."""
     import numpy as np
-    from numpy.lib import format as npy
 
-    file = io.BytesIO(data)
-    read = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
-    shape, is_fortran, dtype = read(file)
-    if math.prod(shape) * dtype.itemsize != len(data) - file.tell() or dtype.hasobject:
+    from recio._arrays.stores.base import MALFORMED
+    from recio._arrays.stores.npy import read_header
+
+    try:
+        spec, is_fortran, start = read_header(io.BytesIO(data))
+    except MALFORMED as error:
+        raise ValueError(str(error)) from None
+    shape, dtype = spec
+    if spec.nbytes != len(data) - start or dtype.hasobject:
         raise ValueError(f"its {len(data)} bytes are not an array of {dtype} and shape {shape}")
-    array = np.frombuffer(data, dtype, offset=file.tell())
-    return array.reshape(shape, order="F" if is_fortran else "C")
+    return np.frombuffer(data, dtype, offset=start).reshape(shape, order="F" if is_fortran else "C")
