@@ -1,6 +1,6 @@
 """What a loader yields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 from weakref import WeakValueDictionary
@@ -9,6 +9,7 @@ import numpy as np
 
 from recio._loader import targets
 from recio._loader.dataset import ImageDataset
+from recio._loader.host_feed import move_tensors
 from recio._types import Array
 
 
@@ -153,16 +154,7 @@ class Batch(_Pair):
         Returns:
             A new batch with the same attributes, which stay NumPy arrays.
         """
-
-        def move(value: Any) -> Any:
-            if isinstance(value, Mapping):
-                return {key: move(item) for key, item in value.items()}
-            if type(value) in (list, tuple):
-                return type(value)(map(move, value))
-            is_tensor = hasattr(value, "to")
-            return value.to(device=device, non_blocking=non_blocking) if is_tensor else value
-
-        moved = type(self)(*map(move, self))
+        moved = type(self)(*move_tensors(tuple(self), device, non_blocking))
         return moved._describe(self._attributes) if hasattr(self, "_attributes") else moved
 
 

@@ -8,7 +8,7 @@ from recio import _core
 from recio._errors import CorruptionError
 from recio._loader.batch import Batch, FieldBatch
 from recio._loader.dataset import ImageDataset, LabelKind
-from recio._records.samples import census, field_names, find_fields, stack
+from recio._records.samples import field_names, fields_of_some, find_fields, some_of, stack
 from recio._types import Array
 
 _LABEL = "label"
@@ -35,11 +35,10 @@ class Fields:
         others = found.keys() - {self._image, self._label}
         self.carried = {name: found[name].type for name in self._names if name in others}
         self._followed: list[str] = []
-        some = _some(dataset._images)
-        types = {one.name: one.type for one in census(dataset._images, some, True)}
-        kind = types.get(_LABEL, "none")
+        seen = fields_of_some(dataset._images, _SAMPLES_TO_TELL_THE_LABELS)
+        kind = seen[_LABEL].type if _LABEL in seen else "none"
         self.has_raw_labels = kind not in ("int", "bool", "text", "none")
-        self._has_classes = "labels" in types
+        self._has_classes = "labels" in seen
         self._has_mask = "mask" in self.carried and has_mask(dataset._images)
 
     def fitting_labels(self) -> LabelKind | None:
@@ -83,14 +82,10 @@ class Fields:
         return FieldBatch(*(items[name] for name in self._names))._describe(attributes)
 
 
-def _some(images: _core.images.Images) -> range:
-    return range(0, len(images), len(images) // _SAMPLES_TO_TELL_THE_LABELS + 1)
-
-
 def has_mask(images: _core.images.Images) -> bool:
     """Whether the field `mask` is an image, and not something such as a text's attention mask."""
     decoder = _core.samples.Decoder(["mask"], False)
-    for index in _some(images):
+    for index in some_of(images, _SAMPLES_TO_TELL_THE_LABELS):
         with suppress(CorruptionError):
             if (mask := decoder.get(images, index)["mask"]) is not None:
                 return isinstance(mask, bytes) or getattr(mask, "ndim", 0) > 1

@@ -109,7 +109,9 @@ class _JaxOutlet(_CupyOutlet):
         return self._jax.device_put(narrow_for_jax(self._jax, labels), self._device)
 
 
-class _GpuFeed:
+class _GpuFeed(Feed):
+    output: Output
+
     def __init__(
         self,
         gpu: Gpu,

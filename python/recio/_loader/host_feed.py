@@ -2,9 +2,10 @@
 
 import math
 import weakref
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -17,57 +18,34 @@ _ALIGNMENT = 64  # JAX copies anything less aligned.
 _MAX_SPARE = 4
 
 
-class Feed(Protocol):
+class Feed(ABC):
     """A view's way from the decoding threads to the consumer. It delivers in the order it lent."""
 
-    @property
-    def output(self) -> Output | None:
-        """What the threads are to write."""
-
-    def lend(self, count: int) -> Array: ...
-    def deliver(self, lent: Array, carried: list[Any]) -> Any: ...
-    def labels(self, labels: Array) -> Any: ...
-    def close(self) -> None: ...
-
-
-class HostFeed:
-    def __init__(self, framework: str | None, output: Output, batch_size: int) -> None:
-        self.output, self._convert = output, converter(framework)
-        self._pool = Pool(output.bytes(batch_size))
-        self._dtype = _dtype_to_view(framework, output)
+    output: Output | None = None
+    """What the threads are to write."""
 
     def lend(self, count: int) -> Array:
-        return self._pool.lend(self.output.shape(count), self.output.storage)
-
-    def deliver(self, lent: Array, carried: list[Any]) -> Any:
-        images = self._convert(lent)
-        return images if self._dtype is None else images.view(self._dtype)
-
-    def labels(self, labels: Array) -> Any:
-        return self._convert(labels)
-
-    def close(self) -> None:
-        """The pool stays, for the next pass."""
-
-
-class RaggedFeed:
-    """For images whose sizes may differ. It gives a list, unless it `stacks` those that agree."""
-
-    def __init__(
-        self, framework: str | None, output: Output, convert: Callable[[Array], Any], stacks: bool
-    ) -> None:
-        self.output, self._convert, self._stacks = output, convert, stacks
-        self._dtype = _dtype_to_view(framework, output)
-
-    def lend(self, count: int) -> Array:
+        """The memory for a batch. It is empty if the threads carry each image on its own."""
         return np.empty(0, np.uint8)
 
-    def deliver(self, lent: Array, carried: list[Any]) -> Any:
-        images = []
-        for memory, size in carried:
-            shape = self.output._replace(size=size).shape(1)[1:]
-            images.append(memory.view(self.output.storage)[: math.prod(shape)].reshape(shape))
-        return gather(images, self._stacks, self._finish)
+    @abstractmethod
+    def deliver(self, lent: Array, carried: list[Any]) -> Any: ...
+
+    @abstractmethod
+    def labels(self, labels: Array) -> Any: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Ends a pass."""
+
+
+class _ConvertingFeed(Feed):
+    output: Output
+
+    def __init__(
+        self, framework: str | None, output: Output, convert: Callable[[Array], Any]
+    ) -> None:
+        self.output, self._convert = output, convert
+        self._dtype = _dtype_to_view(framework, output)
 
     def _finish(self, images: Array) -> Any:
         converted = self._convert(images)
@@ -76,8 +54,36 @@ class RaggedFeed:
     def labels(self, labels: Array) -> Any:
         return self._convert(labels)
 
-    def close(self) -> None:
-        """It holds nothing."""
+
+class HostFeed(_ConvertingFeed):
+    """Its pool stays from one pass to the next."""
+
+    def __init__(self, framework: str | None, output: Output, batch_size: int) -> None:
+        super().__init__(framework, output, converter(framework))
+        self._pool = Pool(output.bytes(batch_size))
+
+    def lend(self, count: int) -> Array:
+        return self._pool.lend(self.output.shape(count), self.output.storage)
+
+    def deliver(self, lent: Array, carried: list[Any]) -> Any:
+        return self._finish(lent)
+
+
+class RaggedFeed(_ConvertingFeed):
+    """For images whose sizes may differ. It gives a list, unless it `stacks` those that agree."""
+
+    def __init__(
+        self, framework: str | None, output: Output, convert: Callable[[Array], Any], stacks: bool
+    ) -> None:
+        super().__init__(framework, output, convert)
+        self._stacks = stacks
+
+    def deliver(self, lent: Array, carried: list[Any]) -> Any:
+        images = []
+        for memory, size in carried:
+            shape = self.output._replace(size=size).shape(1)[1:]
+            images.append(memory.view(self.output.storage)[: math.prod(shape)].reshape(shape))
+        return gather(images, self._stacks, self._finish)
 
 
 def gather(arrays: list[Array], stacks: bool, convert: Callable[[Array], Any]) -> Any:
@@ -93,36 +99,30 @@ def _dtype_to_view(framework: str | None, output: Output) -> Any:
     return torch.bfloat16 if torch else numpy_dtype(output.dtype)
 
 
-class CollatingFeed:
+class CollatingFeed(Feed):
     """For a last step in Python that gives no plain image. It stacks as a `DataLoader` does."""
-
-    output = None
 
     def __init__(self, device: str) -> None:
         self._torch = require("torch", "torch", "A transform that gives no plain image")
         self._device = device
 
-    def lend(self, count: int) -> Array:
-        return np.empty(0, np.uint8)
-
     def deliver(self, lent: Array, carried: list[Any]) -> Any:
         stacked = self._torch.utils.data.default_collate(
             [value for (value,) in carried] or [np.empty(0)]
         )
-        return self._moved(stacked) if carried else stacked[0]
-
-    def _moved(self, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: self._moved(item) for key, item in value.items()}
-        if type(value) in (list, tuple):
-            return type(value)(map(self._moved, value))
-        return value.to(self._device) if self._torch.is_tensor(value) else value
+        return move_tensors(stacked, self._device) if carried else stacked[0]
 
     def labels(self, labels: Array) -> Any:
         return self._torch.from_numpy(labels).to(self._device)
 
-    def close(self) -> None:
-        """It holds nothing."""
+
+def move_tensors(value: Any, device: Any, non_blocking: bool = False) -> Any:
+    """Moves the torch tensors in nested dicts, lists and tuples."""
+    if isinstance(value, Mapping):
+        return {key: move_tensors(item, device, non_blocking) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(move_tensors(item, device, non_blocking) for item in value)
+    return value.to(device=device, non_blocking=non_blocking) if hasattr(value, "to") else value
 
 
 class Pool:

@@ -43,9 +43,7 @@ class Preview:
     def _encoded(self, extension: str) -> bytes:
         from recio._records import opencv
 
-        return opencv.encode(
-            self.pixels[..., ::-1], extension, 3 if extension == ".png" else 95
-        ).tobytes()
+        return opencv.encode(self.pixels[..., ::-1], extension).tobytes()
 
     def _repr_png_(self) -> bytes:
         return self._encoded(".png")

@@ -9,7 +9,7 @@ import numpy as np
 from recio import _core
 from recio._errors import CorruptionError
 from recio._records.boxes import COORDINATES
-from recio._records.samples import census
+from recio._records.samples import fields_of_some, some_of
 from recio._types import Array
 
 IMAGE_ID = "image_id"
@@ -27,7 +27,7 @@ class ObjectFields(NamedTuple):
     @classmethod
     def of(cls, images: _core.images.Images, path: str, given: list[str] | None) -> Self:
         """Decides once for the set, since in one record any length may equal that of the boxes."""
-        types = {one.name: one.type for one in census(images, _spread(len(images), _FEW), True)}
+        types = {name: one.type for name, one in fields_of_some(images, _FEW).items()}
         if given is None:
             listed = [name for name, kind in types.items() if kind.endswith(("array", "json"))]
             unknown = [name for name in listed if name not in _PER_OBJECT | _APART]
@@ -68,10 +68,6 @@ class ObjectFields(NamedTuple):
         return target
 
 
-def _spread(length: int, count: int) -> range:
-    return range(0, length, length // count + 1)
-
-
 def _length(value: Any) -> int | None:
     has_rows = isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim)
     return len(value) if has_rows else None
@@ -82,7 +78,7 @@ def _as_long_as_labels(images: _core.images.Images, names: Sequence[str], path: 
     decoder = _core.samples.Decoder([*names, "labels"], False)
     lengths: dict[str, set[int | None]] = defaultdict(set)
     for count in (0, _FEW, _MANY):
-        for index in _spread(len(images), count) if count else ():
+        for index in some_of(images, count) if count else ():
             try:
                 sample = decoder.get(images, index)
             except CorruptionError:

@@ -8,6 +8,8 @@ from recio._types import Array
 
 COORDINATES = {"bbox", "keypoints", "masks", "segmentation"}
 """The usual names of fields that describe the image's pixels, and that recio cannot move."""
+IGNORED = 255
+"""The id that masks give to pixels of no class."""
 
 
 class Boxes(NamedTuple):

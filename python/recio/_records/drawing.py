@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from recio._records.boxes import IGNORED
 from recio._types import Array
 
 WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
-IGNORED = 255
 _FONT, _FONT_SIZE, _TAG_HEIGHT = cv2.FONT_HERSHEY_SIMPLEX, 0.4, 13
 
 

@@ -1,6 +1,7 @@
 """One sample into one record, checked against the samples before it."""
 
 import os
+import stat
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,9 +9,21 @@ from typing import Any
 
 from recio import _core
 from recio._records import values
-from recio._types import Array, Key
+from recio._types import Array, Key, StrPath
 
-_RECORD_LIMIT = 1 << 29
+RECORD_LIMIT = 1 << 29
+
+
+def read_for_record(path: StrPath) -> bytes:
+    """A file's bytes. A `ValueError` gives only the cause."""
+    # Checked first, because opening a named pipe would block.
+    file_status = os.stat(path)
+    if not stat.S_ISREG(file_status.st_mode):
+        raise ValueError("not a regular file")
+    if file_status.st_size >= RECORD_LIMIT:
+        raise ValueError("a record must be under 512 MiB")
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
 
 
 def encoded(image: Any) -> bytes:
@@ -55,10 +68,10 @@ class SampleEncoder:
 def snapshot(image: Any) -> Any:
     """Encoded bytes, or a copy of the pixels that later changes to `image` do not reach."""
     if isinstance(image, str | os.PathLike):
-        if os.stat(image).st_size >= _RECORD_LIMIT or not os.path.isfile(image):
-            raise ValueError(f"{os.fspath(image)} is not a regular file of under 512 MiB")
-        with open(image, "rb", buffering=0) as file:
-            return file.readall()
+        try:
+            return read_for_record(image)
+        except ValueError as cause:
+            raise ValueError(f"{os.fspath(image)}: {cause}") from None
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
     if values.is_pil(image):
@@ -97,5 +110,4 @@ def encode_pixels(image: Any, quality: int | None) -> bytes:
             return out.getvalue()
         image = np.asarray(image)
     pixels = image[..., ::-1] if image.ndim == 3 else image
-    extension, level = (".png", 3) if quality is None else (".jpg", quality)
-    return opencv.encode(pixels, extension, level).tobytes()
+    return opencv.encode(pixels, ".png" if quality is None else ".jpg", quality).tobytes()

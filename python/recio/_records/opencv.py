@@ -86,13 +86,13 @@ def _decode(data: Any, flags: int, orientation: int | None, rgb: bool = False) -
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, image) if rgb else image
 
 
-def encode(image: Array, extension: str, quality: int) -> Array:
-    """`quality` is the JPEG quality or the PNG compression level, as in MXNet."""
+def encode(image: Array, extension: str, quality: int | None = None) -> Array:
+    """`quality` is the JPEG quality or the PNG compression level, as in MXNet. None is usual."""
     settings = []
     if extension.lower() in (".jpg", ".jpeg"):
-        settings = [cv2.IMWRITE_JPEG_QUALITY, quality]
+        settings = [cv2.IMWRITE_JPEG_QUALITY, 95 if quality is None else quality]
     elif extension.lower() == ".png":
-        settings = [cv2.IMWRITE_PNG_COMPRESSION, min(quality, 9)]
+        settings = [cv2.IMWRITE_PNG_COMPRESSION, 3 if quality is None else min(quality, 9)]
     is_deep = isinstance(image, np.ndarray) and image.dtype != np.uint8
     if is_deep:
         # OpenCV ignores the byte order.

@@ -177,6 +177,15 @@ def census(
     return list(map(Field._make, _core.samples.census(images, indices, skip_damaged)))
 
 
+def some_of(images: _core.images.Images, count: int) -> range:
+    """At most `count` evenly spaced indices."""
+    return range(0, len(images), len(images) // count + 1)
+
+
+def fields_of_some(images: _core.images.Images, count: int) -> dict[str, Field]:
+    return {field.name: field for field in census(images, some_of(images, count), True)}
+
+
 def find_fields(images: _core.images.Images, names: list[str], path: str) -> dict[str, Field]:
     """Reads until each name has had a value, which usually takes one record."""
     found: dict[str, Field] = {}

@@ -1,6 +1,5 @@
 """Shards that wait on the disk, because their names must say how many there are."""
 
-import glob
 import os
 import shutil
 import tempfile
@@ -10,7 +9,7 @@ from contextlib import ExitStack
 from recio import _core, _files
 from recio._records.classes import CLASSES
 from recio._records.reader import Reader
-from recio._records.shards import shard_path
+from recio._records.shards import existing_shards, shard_path
 
 _UNCHANGED = {
     "renumber": False,
@@ -78,8 +77,7 @@ class ShardSpool:
 
     def _outdated(self, paths: list[str]) -> list[str]:
         """The shards of an earlier run with another count, which a glob would mix with these."""
-        numbers = shard_path("", 0, 0, "").replace("0", "[0-9]")
-        old = set(_files.matches(glob.escape(self._stem) + numbers + self._suffix)) - set(paths)
+        old = set(existing_shards(self._stem + self._suffix)) - set(paths)
         files = (file for rec in sorted(old) for file in (rec, *_core.side_files(rec)))
         return list(filter(_files.exists, files))
 

@@ -2,6 +2,7 @@
 
 import errno
 import fnmatch
+import glob
 import os
 import re
 from collections import defaultdict
@@ -14,6 +15,16 @@ _SHARD = re.compile(r"(.*(?<![0-9]))([0-9]{1,6})([-_]of[-_]([0-9]{1,6})(?![0-9])
 
 def shard_path(stem: str, number: int, count: int, suffix: str = ".rec") -> str:
     return f"{stem}-{number:05}-of-{count:05}{suffix}"
+
+
+def shards_glob(rec: str) -> str:
+    """Matches the shards that stand for `rec`, however many they are."""
+    stem, suffix = os.path.splitext(rec)
+    return glob.escape(stem) + shard_path("", 0, 0, "").replace("0", "[0-9]") + suffix
+
+
+def existing_shards(rec: str) -> list[str]:
+    return _files.matches(shards_glob(rec))
 
 
 def require_shards(paths: Iterable[str], pattern: str | None = None) -> None:

@@ -15,7 +15,7 @@ from recio import _core
 from recio._loader.fields import has_mask
 from recio._records.boxes import COORDINATES
 from recio._records.reader import Reader
-from recio._records.samples import Field, census, field_names, find_fields
+from recio._records.samples import Field, census, field_names, fields_of_some, find_fields
 
 _SAMPLES_TO_TELL_THE_COLUMNS = 1000
 
@@ -26,8 +26,7 @@ class FieldColumns:
     def __init__(self, reader: Reader, names: Sequence[str] | None, decode: bool) -> None:
         images = _core.images.Images(reader)
         self._names, self._decode = None if names is None else field_names(names), decode
-        some = range(0, len(images), len(images) // _SAMPLES_TO_TELL_THE_COLUMNS + 1)
-        found = {field.name: field for field in census(images, some, skip_damaged=True)}
+        found = fields_of_some(images, _SAMPLES_TO_TELL_THE_COLUMNS)
         if self._names:
             found = find_fields(images, self._names, reader.paths[0]) | found
         self.types = {name: found[name].type for name in self._names or found if name in found}

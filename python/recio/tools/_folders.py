@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 IMAGE_EXTENSIONS = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"}
 IMAGE_EXTENSIONS |= {".gif", ".ppm", ".pgm", ".pbm", ".pnm"}
+WORKBOOKS = (".xlsx", ".xlsm")
 
 
 def extension(name: str) -> str:

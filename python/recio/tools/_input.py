@@ -75,7 +75,7 @@ class InputFile:
         if not images:
             return PROTOBUF if 0 < seen["records"] == seen["protobufs"] else RAW
         if max(seen["label_counts"], default=0) > 2:
-            if _core.tools.is_detection_set(self.file):
+            if self._images.is_detection_set():
                 return DETECTION
         elif (extras := _core.tools.face_set_extras(self.file)) is not None:
             self.extras = extras

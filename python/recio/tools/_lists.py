@@ -12,6 +12,7 @@ from operator import not_
 from typing import NamedTuple
 
 from recio._core.tools import MAX_TITLE_LINES, integer_in
+from recio._records.headers import pack
 from recio._types import StrPath
 
 MAX_LABELS = 1 << 18
@@ -37,6 +38,11 @@ class Item(NamedTuple):
     key: int | None
     labels: tuple[float, ...]
     path: str
+
+    def record(self, image: bytes) -> bytes:
+        """A lone label goes in the header itself, and the key is its id."""
+        label = self.labels if len(self.labels) > 1 else self.labels[0]
+        return pack((0, label, self.key, 0), image)
 
 
 def content_lines(path: StrPath) -> Iterator[tuple[int, str]]:

@@ -11,7 +11,7 @@ from typing import Self
 from recio import _core, _files
 from recio._core import Writer
 from recio._records.classes import CLASSES, format_classes
-from recio._records.shards import shard_path
+from recio._records.shards import existing_shards, shard_path, shards_glob
 from recio._types import StrPath
 from recio.tools._folders import extension
 from recio.tools._lists import Item, format_lines
@@ -122,22 +122,13 @@ def shard_paths(out: str, shards: int) -> list[str]:
     return [shard_path(stem, n, shards, suffix) for n in range(shards)] if shards > 1 else [out]
 
 
-def existing_shards(out: str) -> list[str]:
-    return _files.matches(_shards_glob(out))
-
-
-def _shards_glob(out: str) -> str:
-    stem, suffix = os.path.splitext(out)
-    return glob.escape(stem) + shard_path("", 0, 0, "").replace("0", "[0-9]") + suffix
-
-
 def _stopped_runs(out: str) -> set[str]:
     """`out` or its shards, where a killed run has left hidden files."""
     name = os.path.basename(out)
     folder = out.removesuffix(name)
     hidden = _files.matches(glob.escape(f"{folder}.{os.path.splitext(name)[0]}") + "*")
     owners = filter(None, (_core.leftover_owner(os.path.basename(path)) for path in hidden))
-    shards = _shards_glob(name)
+    shards = shards_glob(name)
     return {folder + owner for owner in owners if owner == name or fnmatchcase(owner, shards)}
 
 

@@ -15,6 +15,7 @@ from recio.transforms._step import (
     positive_range,
     sometimes,
     width_and_height,
+    within,
 )
 
 _MAX_FACTOR = 64
@@ -29,13 +30,6 @@ def _add(plan: Plan, name: str, gives: Size | None, moves: bool, **fields: Any) 
         has_random_size=gives is None,
         may_move_pixels=moves or plan.may_move_pixels,
     )
-
-
-def _factors(name: str, pair: Sequence[float], least: float, most: float) -> list[float]:
-    low, high = positive_range(name, pair, may_be_zero=True)
-    if low < least or high > most:
-        raise ValueError(f"{name} must lie within {least} and {most}, and is {pair!r}")
-    return [low, high]
 
 
 @dataclass(frozen=True)
@@ -56,7 +50,7 @@ class ScaleJitter(Step):
 
     def _add_to(self, plan: Plan) -> Plan:
         size = width_and_height(self.target_size, "target_size")[::-1]
-        scale = _factors("scale_range", self.scale_range, 0, _MAX_FACTOR)
+        scale = within("scale_range", self.scale_range, 0, _MAX_FACTOR)
         name = resize_filter(self.interpolation, self.antialias, plan)
         return _add(plan, "ScaleJitter", None, False, size=size, scale=scale, filter=name)
 
@@ -157,7 +151,7 @@ class RandomZoomOut(Step):
     p: float = 0.5
 
     def _add_to(self, plan: Plan) -> Plan:
-        factor = _factors("side_range", self.side_range, 1, _MAX_FACTOR)
+        factor = within("side_range", self.side_range, 1, _MAX_FACTOR)
         canvas = border("constant", self.fill, plan)
         zoom = _add(plan.branch([]), "ZoomOut", None, True, factor=factor, border=canvas)
         return sometimes(plan, self.p, zoom)
@@ -198,7 +192,7 @@ class RandomIoUCrop(Step):
             "IouCrop",
             None,
             True,
-            scale=_factors("the scale", (self.min_scale, self.max_scale), 0, 1),
+            scale=within("the scale", (self.min_scale, self.max_scale), 0, 1),
             ratio=positive_range("the ratio", (self.min_aspect_ratio, self.max_aspect_ratio), True),
             overlaps=list(map(float, options)),
             trials=integer("trials", self.trials, 1, 10_000),

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from recio._options import one_of
 from recio.transforms._plans import Plan
-from recio.transforms._step import MAX_SIDE, Fill, Step, color, positive_range, sometimes
+from recio.transforms._step import MAX_SIDE, Fill, Step, color, positive_range, sometimes, within
 
 OpencvFilter: TypeAlias = Literal["nearest", "linear", "area", "cubic", "lanczos4"]
 
@@ -14,13 +14,6 @@ OpencvFilter: TypeAlias = Literal["nearest", "linear", "area", "cubic", "lanczos
 def _sometimes(plan: Plan, p: float, name: str, **fields: Any) -> Plan:
     plan.require_bytes()
     return sometimes(plan, p, plan.branch([]).then("faces", {name: fields}))
-
-
-def _within(name: str, pair: Sequence[float], least: float, most: float) -> list[float]:
-    low, high = map(float, pair)
-    if not least <= low <= high <= most:
-        raise ValueError(f"{name} is (low, high), within {least} and {most}, not {pair!r}")
-    return [low, high]
 
 
 @dataclass(frozen=True)
@@ -76,7 +69,7 @@ class RandomLowResolution(Step):
         if isinstance(self.filters, str) or not self.filters:
             raise ValueError(f"filters is a list of one or more names, not {self.filters!r}")
         names = [one_of("a filter", name, *get_args(OpencvFilter)) for name in self.filters]
-        side = {"Share": _within("scale", self.scale, 0, 1)}
+        side = {"Share": within("scale", self.scale, 0, 1)}
         filters = [{"opencv": name} for name in names]
         return _sometimes(plan, self.p, "LowResolution", side=side, filters=filters)
 
@@ -98,7 +91,7 @@ class RandomDownscale(Step):
     p: float = 0.1
 
     def _add_to(self, plan: Plan) -> Plan:
-        side = {"Pixels": _within("height", self.height, 1, MAX_SIDE)}
+        side = {"Pixels": within("height", self.height, 1, MAX_SIDE)}
         return _sometimes(plan, self.p, "LowResolution", side=side, filters=["bilinear"])
 
 
@@ -120,8 +113,8 @@ class RandomHueSaturation(Step):
     p: float = 0.2
 
     def _add_to(self, plan: Plan) -> Plan:
-        hue = _within("hue", self.hue, -360, 360)
-        saturation = _within("saturation", self.saturation, 0, 10)
+        hue = within("hue", self.hue, -360, 360)
+        saturation = within("saturation", self.saturation, 0, 10)
         return _sometimes(plan, self.p, "HueSaturation", hue=hue, saturation=saturation)
 
 

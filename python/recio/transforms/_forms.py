@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from recio._extras import require
+from recio._records.values import is_pil
 from recio._types import Array
 
 Size: TypeAlias = tuple[int, int]
@@ -72,12 +73,11 @@ def numpy_dtype(name: str) -> Any:
 
 def form_of(value: Any, prefers_planes: bool = False) -> Form:
     """An array of bytes whose shape fits both layouts has its channels last, unless preferred."""
-    pillow, torch = sys.modules.get("PIL.Image"), sys.modules.get("torch")
-    if pillow and isinstance(value, pillow.Image):
+    if is_pil(value):
         is_plain = value.mode in ("RGB", "L") and min(value.size) > 0
         return Form("pil", channels=len(value.mode)) if is_plain else Form("other")
     types: dict[Any, Any] = {np.ndarray: "planes"}
-    if torch:
+    if torch := sys.modules.get("torch"):
         types |= {torch.Tensor: "tensor", getattr(sys.modules.get(_TYPED), "Image", None): "typed"}
     if type(value) not in types or value.ndim != 3 or 0 in value.shape:
         return Form("other")

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from recio._options import integer, one_of
+from recio._records.boxes import IGNORED
 from recio.transforms._forms import Form, Size, Unsupported, form_of, from_planes, to_planes
 from recio.transforms._plans import Plan, apply
 
@@ -18,8 +19,6 @@ Fill: TypeAlias = float | Sequence[float] | Mapping[Any, Any] | None
 Range: TypeAlias = float | Sequence[float]
 
 MAX_SIDE = 16384
-IGNORED = 255
-"""The id that segmentation sets give to pixels of no class."""
 TYPES = {"pil": ("PIL", "Image"), "tensor": ("torch", "Tensor"), "typed": ("torchvision", "Image")}
 _PILLOW_FILTERS = ["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
 
@@ -101,6 +100,13 @@ def positive_range(name: str, pair: Sequence[float], may_be_zero: bool = False) 
     low, high = map(float, pair)
     if not (0 <= low <= high < np.inf and (low > 0 or may_be_zero)):
         raise ValueError(f"{name} is (low, high), both above 0, not {pair!r}")
+    return [low, high]
+
+
+def within(name: str, pair: Sequence[float], least: float, most: float) -> list[float]:
+    low, high = map(float, pair)
+    if not least <= low <= high <= most:
+        raise ValueError(f"{name} is (low, high), within {least} and {most}, not {pair!r}")
     return [low, high]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from recio import _core, _files
 from recio._records.classes import CLASSES, format_classes
-from recio._records.headers import pack, unpack
+from recio._records.headers import unpack
 from recio._types import StrPath
 from recio.tools._input import InputFile
 from recio.tools._lists import Item, format_lines
@@ -123,9 +123,9 @@ def extract(
                 file.write(image)
             if is_sample:
                 fields.write(own_key, key, source.fields(number), name)
-            images, labels = images + 1, labels or [_NO_LABEL]
-            lines.write(format_lines([Item(key, tuple(labels), name)]))
-            header = pack((0, labels if len(labels) > 1 else labels[0], key, 0), b"")
+            images, item = images + 1, Item(key, tuple(labels or [_NO_LABEL]), name)
+            lines.write(format_lines([item]))
+            header = item.record(b"")
             oddities.update(unknown=not kind, header=not (is_sample or record.startswith(header)))
             oddities["rotated"] += kind is not None and _is_rotated(image)
     if names is not None:

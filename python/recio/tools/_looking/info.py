@@ -96,25 +96,8 @@ def info(
     if is_verification_file(path):
         return _describe_pairs(path)
     if is_other_store(path):
-        size, (columns, fault) = _files.size(path), _columns(path)
-        return Info(
-            path,
-            ARRAYS,
-            size,
-            0,
-            None,
-            None,
-            None,
-            0,
-            (0, 0, 0),
-            {},
-            None,
-            True,
-            [],
-            fault,
-            [],
-            columns,
-        )
+        blank, (columns, fault) = _without_records(path, ARRAYS), _columns(path)
+        return blank._replace(damage=fault, columns=columns)
     try:
         source = InputFile(path, index)
         source.check_end()
@@ -189,22 +172,32 @@ def _describe_pairs(path: str) -> Info:
     sizes = list(map(len, images))
     formats = Counter(filter(None, map(_format_of, images)))
     note = f"{sum(are_same):,} of its {len(are_same):,} pairs show one person"
-    return Info(
-        path,
-        VERIFICATION,
-        _files.size(path),
-        records=0,
+    return _without_records(path, VERIFICATION)._replace(
         images=len(images),
-        classes=None,
-        class_names=None,
         examined=len(images),
         sizes=(min(sizes), round(sum(sizes) / len(sizes)), max(sizes)),
         formats=dict(formats),
+        notes=[f"{note}. `recio pack` turns it into a .rec"],
+    )
+
+
+def _without_records(path: str, kind: str) -> Info:
+    return Info(
+        path,
+        kind,
+        _files.size(path),
+        records=0,
+        images=None,
+        classes=None,
+        class_names=None,
+        examined=0,
+        sizes=(0, 0, 0),
+        formats={},
         labels=None,
         classes_are_exact=True,
         side_files=[],
         damage=None,
-        notes=[f"{note}. `recio pack` turns it into a .rec"],
+        notes=[],
         columns=None,
     )
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from recio import _files
 from recio._errors import CorruptionError
+from recio._records.boxes import IGNORED
 from recio._types import Array, Key, StrPath
 from recio.tools._folders import extension
 from recio.tools._input import DETECTION, InputFile, open_readable
@@ -107,7 +108,8 @@ def show(
                 drawing.write(below, text, 0, 13 + line * _CAPTION)
             captions.append(caption)
             advance(1)
-    encoded = opencv.encode(sheet[..., ::-1], extension(out), 3 if extension(out) == ".png" else 92)
+    quality = None if extension(out) == ".png" else 92
+    encoded = opencv.encode(sheet[..., ::-1], extension(out), quality)
     with open(out, "wb") as file:
         file.write(encoded.data)
     return ShowResult(out, captions, notes)
@@ -160,7 +162,7 @@ def _draw_mask(image: Array, source: InputFile, position: int) -> list[int] | No
     except ValueError:
         return None
     drawing.draw_mask(image, mask)
-    return [number for number in np.unique(mask).tolist() if number not in (0, drawing.IGNORED)]
+    return [number for number in np.unique(mask).tolist() if number not in (0, IGNORED)]
 
 
 def _class_text(source: InputFile, number: int) -> str:

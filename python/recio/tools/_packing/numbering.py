@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from recio import _core, _files
 from recio._records.classes import CLASSES, read_classes
+from recio._records.shards import existing_shards
 from recio.tools._folders import extension
-from recio.tools._outputs import existing_shards
 from recio.tools._packing.sources.stream import UNLABELLED, Label
 
 

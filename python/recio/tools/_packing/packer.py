@@ -2,16 +2,16 @@
 
 import errno
 import os
-import stat
 import unicodedata
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import tee
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from recio import _core
 from recio._core import Writer
-from recio._records.headers import pack
+from recio._records.encoder import read_for_record
 from recio.tools._lists import Item, check_path
 from recio.tools._outputs import Staged
 from recio.tools._packing.listed_boxes import doubt_note, fit_label
@@ -20,7 +20,7 @@ from recio.tools._packing.recipe import Recipe
 from recio.tools._progress import progress_bar
 
 _T = TypeVar("_T")
-RECORD_LIMIT = 1 << 29
+_R = TypeVar("_R")
 _FAULTS_OF_THE_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG}
 
 
@@ -81,10 +81,7 @@ def write_datasets(
     check_options(recipe, threads)
     os.scandir(root).close()
     check_crop(recipe, (item.labels for item in items))
-    if ray:
-        loading = _load_on_ray(root, recipe, items, threads)
-    else:
-        loading = map_on_threads(partial(_load, recipe, root), items, threads or _core.cores())
+    loading = load_in_order(partial(_load, recipe), root, items, threads, ray)
     records = reencoded = 0
     skipped: list[BadFile] = []
     doubts: list[str] = []
@@ -102,7 +99,7 @@ def write_datasets(
                         doubts.append(item.path)
                     key = records if item.key is None else item.key
                     stored.append(Item(key, labels, item.path))
-                    writer._write_attached(_record(stored[-1], key, data), key, entry_points)
+                    writer._write_attached(_record(stored[-1], data), key, entry_points)
                     records += 1
                     reencoded += was_reencoded
                 if describe:
@@ -132,11 +129,11 @@ def check_crop(recipe: Recipe, labels: Iterable[Sequence[float]]) -> None:
         raise ValueError("the labels are boxes, which would no longer fit cropped images")
 
 
-def _record(item: Item, key: int, data: bytes) -> bytes:
+def _record(item: Item, data: bytes) -> bytes:
     try:
-        return pack((0, item.labels if len(item.labels) > 1 else item.labels[0], key, 0), data)
+        return item.record(data)
     except ValueError as error:
-        raise ValueError(f"{item.path} (key {key}): {error}") from None
+        raise ValueError(f"{item.path} (key {item.key}): {error}") from None
 
 
 def locate(root: str, name: str) -> str:
@@ -164,14 +161,7 @@ def _load(recipe: Recipe, root: str, item: Item) -> _Labelled | BadFile:
 def load_file(apply: Callable[[bytes, str], _T], path: str, listed_name: str) -> _T | BadFile:
     try:
         check_path(listed_name)
-        # Checked first, because opening a named pipe would block.
-        file_status = os.stat(path)
-        if not stat.S_ISREG(file_status.st_mode):
-            raise ValueError("not a regular file")
-        if file_status.st_size >= RECORD_LIMIT:
-            raise ValueError("a record must be under 512 MiB")
-        with open(path, "rb", buffering=0) as file:
-            return apply(file.readall(), path)
+        return apply(read_for_record(path), path)
     except OSError as error:
         if error.errno not in _FAULTS_OF_THE_FILE:
             raise
@@ -180,10 +170,19 @@ def load_file(apply: Callable[[bytes, str], _T], path: str, listed_name: str) ->
         return BadFile(path, str(error))
 
 
-def _load_on_ray(
-    root: str, recipe: Recipe, items: Sequence[Item], busy: int | None
-) -> Generator[_Labelled | BadFile, None, None]:
-    with closing(map_on_ray(partial(_load, recipe), root, items, busy)) as loading:
-        for item, outcome in zip(items, loading, strict=True):
+def load_in_order(
+    load: Callable[[str, _T], _R | BadFile],
+    root: str,
+    items: Iterable[_T],
+    threads: int | None,
+    ray: bool,
+) -> Generator[_R | BadFile, None, None]:
+    """`load(root, item)` for each item, on threads or on Ray's workers."""
+    if not ray:
+        yield from map_on_threads(partial(load, root), items, threads)
+        return
+    ahead, behind = tee(items)
+    with closing(map_on_ray(load, root, ahead, threads)) as loading:
+        for outcome, item in zip(loading, behind, strict=True):
             # Tried again here, so that a file which only a worker cannot read is not skipped.
-            yield _load(recipe, root, item) if isinstance(outcome, BadFile) else outcome
+            yield load(root, item) if isinstance(outcome, BadFile) else outcome

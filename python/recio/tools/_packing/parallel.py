@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
+from recio import _core
 from recio._extras import require
 
 _T = TypeVar("_T")
@@ -14,10 +15,11 @@ _ITEMS_PER_THREAD_TASK, _ITEMS_PER_RAY_TASK = 8, 32
 
 
 def map_on_threads(
-    work: Callable[[_T], _R], items: Iterable[_T], threads: int
+    work: Callable[[_T], _R], items: Iterable[_T], threads: int | None
 ) -> Generator[_R, None, None]:
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    threads = threads or _core.cores()
     with ThreadPoolExecutor(threads) as pool:
         tasks = (
             pool.submit(list, map(work, some)) for some in _chunks(items, _ITEMS_PER_THREAD_TASK)

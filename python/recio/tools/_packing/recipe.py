@@ -6,7 +6,7 @@ from recio import _core
 from recio.tools._folders import IMAGE_EXTENSIONS, extension
 from recio.tools._packing import heif
 
-UNCHANGED, GREY, COLOR, GREY_OR_COLOR = -1, 0, 1, 4  # OpenCV's flags for decoding
+UNCHANGED, COLOR, GREY_OR_COLOR = -1, 1, 4  # OpenCV's flags for decoding
 
 
 PACKED_EXTENSIONS = IMAGE_EXTENSIONS | heif.EXTENSIONS
@@ -91,7 +91,4 @@ class Recipe(NamedTuple):
             image = cv2.resize(
                 image, size, interpolation=cv2.INTER_AREA if smooth else cv2.INTER_LINEAR
             )
-        usual = 95 if encoding == ".jpg" else 3
-        return opencv.encode(
-            image, encoding, usual if self.quality is None else self.quality
-        ).tobytes()
+        return opencv.encode(image, encoding, self.quality).tobytes()

@@ -13,8 +13,14 @@ from recio._records.encoder import SampleEncoder, encoded
 from recio._records.headers import pack, unpack
 from recio.tools._lists import Item, format_lines
 from recio.tools._packing.numbering import Numbering
-from recio.tools._packing.packer import BadFile, Loaded, check_crop, load_file, skip_or_raise
-from recio.tools._packing.parallel import map_on_ray, map_on_threads
+from recio.tools._packing.packer import (
+    BadFile,
+    Loaded,
+    check_crop,
+    load_file,
+    load_in_order,
+    skip_or_raise,
+)
 from recio.tools._packing.recipe import Recipe
 from recio.tools._packing.sources.stream import UNLABELLED, EncodedImage, Sample
 
@@ -66,17 +72,12 @@ class SamplePacker:
         """Also writes the `.lst`, if the samples have names and `writes_list` is true."""
         job, has_list = self._job, None
         ahead, behind = tee(self.intact(samples))
-        load, images = partial(_load, job.recipe), map(_work_for, ahead)
-        if job.ray:
-            loading = map_on_ray(load, "", images, job.threads)
-        else:
-            loading = map_on_threads(partial(load, ""), images, job.threads or _core.cores())
+        images = map(_work_for, ahead)
+        loading = load_in_order(partial(_load, job.recipe), "", images, job.threads, job.ray)
         with closing(loading):
             for outcome in loading:
                 sample = next(behind)
                 advance(1)
-                if isinstance(outcome, BadFile) and job.ray:
-                    outcome = load("", _work_for(sample))  # Perhaps only a worker cannot read it.
                 if sample.fields and not isinstance(outcome, BadFile):
                     outcome = self._problem_of_further_images(sample) or outcome
                 if isinstance(outcome, BadFile):

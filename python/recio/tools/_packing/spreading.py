@@ -86,9 +86,9 @@ def _pack_shard(job: Job, folder: str, task: tuple[int, Part]) -> _Shard:
 def _publish(shards: Sequence[str], outputs: Outputs, hidden: str) -> None:
     """Every old `.rec` goes first and every new one comes last, so that the two never mix."""
     sides = [
-        (_core.side_file(shard, kind), _core.side_file(path, kind))
+        pair
         for shard, path in zip(shards, outputs.paths, strict=True)
-        for kind in ("idx", "recx", "lst", CLASSES)
+        for pair in zip(_core.side_files(shard), _core.side_files(path), strict=True)
     ]
     old = dict.fromkeys([*outputs.paths, *outputs.outdated, *(target for _, target in sides)])
     old_files = sorted(filter(os.path.lexists, old), key=lambda path: not path.endswith(".rec"))

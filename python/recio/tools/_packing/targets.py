@@ -7,6 +7,7 @@ import numpy as np
 
 from recio import _core
 from recio._records.encoder import encoded
+from recio._records.values import is_pil
 from recio._types import Array
 from recio.tools._packing.packer import Loaded
 from recio.tools._packing.recipe import UNCHANGED, Recipe
@@ -110,7 +111,7 @@ def apply_with_targets(
 def encode_mask(pixels: Array) -> EncodedImage:
     from recio._records import opencv
 
-    return EncodedImage(opencv.encode(pixels, ".png", 3).tobytes())
+    return EncodedImage(opencv.encode(pixels, ".png").tobytes())
 
 
 def follow_image(fields: dict[str, Any], change: Change) -> dict[str, Any]:
@@ -131,7 +132,7 @@ def follow_image(fields: dict[str, Any], change: Change) -> dict[str, Any]:
     mask: Any = fields.get("mask")
     if isinstance(mask, np.ndarray) and mask.ndim == 2:
         moved["mask"] = change.mask(mask)
-    elif isinstance(mask, EncodedImage) or hasattr(mask, "getexif") or hasattr(mask, "__fspath__"):
+    elif isinstance(mask, EncodedImage) or is_pil(mask) or hasattr(mask, "__fspath__"):
         moved["mask"] = encode_mask(change.mask(mask_pixels(encoded(mask))))
     return moved
 

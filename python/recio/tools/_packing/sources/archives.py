@@ -13,9 +13,10 @@ from typing import IO, Any, NamedTuple
 
 from recio._downloads import open_binary
 from recio._files import is_url
+from recio._records.encoder import RECORD_LIMIT
 from recio.tools._folders import is_hidden
-from recio.tools._packing.packer import RECORD_LIMIT
 
+ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 _MAX_NAME, _MAX_DEPTH, _MAX_METADATA = 4096, 100, 1 << 20
 _METADATA = (b"L", b"K", b"x", b"g", b"X")  # GNU's long names, and PAX's headers
 _DAMAGE = (
@@ -37,7 +38,7 @@ class BadMember(Exception):
 
 def is_zip(path: str) -> bool:
     with open_binary(path) as file:
-        return file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+        return file.read(4) in ZIP_STARTS
 
 
 def members(path: str) -> Iterator[Member]:

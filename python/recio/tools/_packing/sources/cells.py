@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from recio._extras import require
-from recio.tools._folders import extension
+from recio.tools._folders import WORKBOOKS, extension
 from recio.tools._lists import numbered_lines
 
 Row: TypeAlias = tuple[int, list[str]]
@@ -22,7 +22,7 @@ _PATH_FIRST = re.compile(r'([^\s"0-9][^"]{0,1000}?\.(?:jpe?g|png|webp|bmp))(?:\s
 
 def readings(path: str) -> dict[str, Rows]:
     """The ways to read the file: one for each separator, or for each sheet of a workbook."""
-    if extension(path) not in (".xlsx", ".xlsm"):
+    if extension(path) not in WORKBOOKS:
         return {mark: partial(_filled, path, partial(_text, path, mark)) for mark in "\t,;| "}
     book = _workbook(path)
     book.close()

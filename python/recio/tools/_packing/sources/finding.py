@@ -9,8 +9,9 @@ from itertools import islice
 
 from recio import _files
 from recio._records.shards import require_shards
-from recio.tools._folders import extension, walk
+from recio.tools._folders import WORKBOOKS, extension, walk
 from recio.tools._packing.recipe import is_image_name
+from recio.tools._packing.sources.archives import ZIP_STARTS
 from recio.tools._packing.sources.split_folders import has_images
 
 FOLDER, ARCHIVE, PARQUET = "a folder", "an archive", "a Parquet file"
@@ -18,7 +19,7 @@ PAIRS, TEXT = "a verification file", "a table or a list"
 ANNOTATIONS = "a JSON or YAML file"
 _MAX_FILES = 99_999
 _BRACES = re.compile(r"\{(?:([0-9]{1,18})\.\.([0-9]{1,18})|([^{}]*,[^{}]*))\}")
-_ARCHIVE_STARTS = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b", b"BZh9", b"\xfd7zXZ")
+_ARCHIVE_STARTS = (*ZIP_STARTS, b"\x1f\x8b", b"BZh9", b"\xfd7zXZ")
 _ARCHIVES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".zip")
 _PACKED = (*_ARCHIVES, ".parquet")
 
@@ -98,7 +99,7 @@ def _kind(path: str) -> str:
     if extension(path) == ".bin":
         return PAIRS
     # A pipe can be read only once.
-    if extension(path) in (".xlsx", ".xlsm") or not os.path.isfile(path):
+    if extension(path) in WORKBOOKS or not os.path.isfile(path):
         return TEXT
     with open(path, "rb") as file:
         start = file.read(512)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from recio import _core
 from recio._records.classes import CLASSES, read_classes
-from recio.tools._folders import extension
+from recio.tools._folders import WORKBOOKS, extension
 from recio.tools._lists import content_lines, read_list
 from recio.tools._packing.packer import locate
 from recio.tools._packing.recipe import is_image_name
@@ -43,7 +43,7 @@ def list_lst(path: str, root: str | None, names: list[str] | None) -> Listing:
 
 def is_list(path: str, root: str | None) -> bool:
     """Whether a text file is MXNet's list, with a key first and a path last, and no other table."""
-    if extension(path) in (".xlsx", ".xlsm"):
+    if extension(path) in WORKBOOKS:
         return False
     if not os.path.isfile(path):
         return True

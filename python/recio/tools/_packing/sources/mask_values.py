@@ -9,7 +9,7 @@ from recio._types import Array
 from recio.tools._packing.targets import mask_pixels, stores_ids
 
 IDS, BINARY, COLORS = "ids", "binary", "colors"
-IGNORED, MAX_COLORS = 255, 255
+MAX_COLORS = 255
 _GREY = 0x010101  # Times a grey value, it gives its colour as 0xRRGGBB.
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recio import _core
+from recio._records.boxes import IGNORED
 from recio._types import Array
 from recio.tools._packing.numbering import renumbering
 from recio.tools._packing.packer import BadFile
@@ -18,7 +19,7 @@ from recio.tools._packing.sources import annotated, mask_values
 from recio.tools._packing.sources.annotated import MASKS, Layout, Pair
 from recio.tools._packing.sources.archives import BadMember
 from recio.tools._packing.sources.color_table import find_color_table
-from recio.tools._packing.sources.mask_values import BINARY, COLORS, IDS, IGNORED, MAX_COLORS, Look
+from recio.tools._packing.sources.mask_values import BINARY, COLORS, IDS, MAX_COLORS, Look
 from recio.tools._packing.sources.rows import distinct
 from recio.tools._packing.sources.stream import EncodedImage, Sample, Stream
 from recio.tools._packing.sources.tree import Folder, join, read_file, stem
@@ -51,7 +52,7 @@ def open_masks(
             splits.setdefault(pair.split, []).extend(_match(tree, pair))
     masks = [one[1] for some in splits.values() for one in some if not isinstance(one, BadFile)]
     looks: dict[str, Look | str] = {}
-    looking = map_on_threads(partial(_look, tree), masks, threads or _core.cores())
+    looking = map_on_threads(partial(_look, tree), masks, threads)
     with closing(looking), progress_bar(len(masks), " masks", progress) as advance:
         for mask, look in zip(masks, looking, strict=True):
             looks[mask] = look

@@ -5,6 +5,7 @@ from copy import copy
 from functools import partial
 from typing import Any
 
+from recio._records.values import is_pil
 from recio.tools._packing.packer import BadFile
 from recio.tools._packing.sources.rows import Roles, distinct, find_roles, second_image
 from recio.tools._packing.sources.stream import Columns, Sample, Stream
@@ -96,7 +97,7 @@ def _samples(
 
 
 def _is_image(value: Any) -> bool:
-    return hasattr(value, "getexif") or isinstance(value, bytes)
+    return is_pil(value) or isinstance(value, bytes)
 
 
 def _own(value: Any, is_the_image: bool) -> Any:
@@ -111,4 +112,4 @@ def _own(value: Any, is_the_image: bool) -> Any:
         return {key: _own(item, False) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_own(item, False) for item in value]
-    return value.copy() if hasattr(value, "getexif") else copy(value)
+    return value.copy() if is_pil(value) else copy(value)

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from recio._core.tools import MAX_TITLE_LINES
+from recio.tools._folders import WORKBOOKS
 from recio.tools._packing.packer import locate
 from recio.tools._packing.recipe import is_image_name
 from recio.tools._packing.sources.cells import Row, Rows, readings
@@ -115,7 +116,7 @@ def _reading_with_images(path: str, images: Images) -> tuple[Rows, list[Row], Co
                 f"{path}: no column names an image in {images.root!r}. Give their folder as --root"
             )
         )
-    if len(found) > 1 and path.lower().endswith((".xlsx", ".xlsm")):
+    if len(found) > 1 and path.lower().endswith(WORKBOOKS):
         raise ValueError(f"{path}: {len(found)} sheets list images. Save each as a file of its own")
     return max(found, key=lambda way: (max(way[2].values()), len(way[1][-1][1]) > 1))
 

@@ -4,8 +4,8 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 
+from recio._records.encoder import RECORD_LIMIT
 from recio.tools._folders import list_folder, walk
-from recio.tools._packing.packer import RECORD_LIMIT
 from recio.tools._packing.sources.archives import BadMember, Member
 
 

@@ -7,8 +7,9 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from recio._records.encoder import RECORD_LIMIT
 from recio.tools._folders import IMAGE_EXTENSIONS
-from recio.tools._packing.packer import RECORD_LIMIT, BadFile
+from recio.tools._packing.packer import BadFile
 from recio.tools._packing.recipe import is_image_name
 from recio.tools._packing.sources.archives import BadMember, Member, members
 from recio.tools._packing.sources.splits import files_by_split
