@@ -11,14 +11,6 @@ from recio._records.classes import CLASSES
 from recio._records.reader import Reader
 from recio._records.shards import existing_shards, shard_path
 
-_UNCHANGED = {
-    "renumber": False,
-    "first_label_only": False,
-    "classes": [],
-    "shift": 0,
-    "has_boxes": False,
-}
-
 
 class ShardSpool:
     """A writer is bound to its name from the start, so `publish` copies each shard to its own."""
@@ -84,4 +76,4 @@ class ShardSpool:
 
 def _copy(path: str, writer: _core.Writer) -> None:
     [file] = Reader(path)._files
-    _core.tools.copy(file, array("I", range(len(file))), writer, _UNCHANGED, lambda _: None)
+    _core.tools.copy(file, array("I", range(len(file))), writer, {}, lambda _: None)

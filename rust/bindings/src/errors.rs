@@ -19,6 +19,12 @@ impl<T> OrRaise<T> for Result<T, Error> {
     }
 }
 
+/// A `ValueError`.
+#[cold]
+pub fn refusal(cause: impl ToString) -> PyErr {
+    PyValueError::new_err(cause.to_string())
+}
+
 #[cold]
 pub fn to_python(error: Error) -> PyErr {
     Python::attach(|py| exception(py, error).unwrap_or_else(|failure| failure))

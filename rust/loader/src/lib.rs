@@ -10,6 +10,7 @@ mod plan;
 mod random;
 pub mod sampler;
 mod steps;
+mod stored_targets;
 mod targets;
 mod track;
 

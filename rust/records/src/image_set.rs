@@ -85,14 +85,6 @@ impl ImageSet {
     }
 
     /// Waits until these images are at hand, and gives what [`ImageSet::with_image`] takes for each.
-    pub fn fetch(
-        &self,
-        images: impl Iterator<Item = usize>,
-    ) -> Result<impl Iterator<Item = Fetched>> {
-        self.fetch_for(images, Need::Records)
-    }
-
-    /// The same, for a caller who needs more of each record, or less.
     pub fn fetch_for(
         &self,
         images: impl Iterator<Item = usize>,

@@ -14,6 +14,7 @@ use crate::context::Progress;
 
 /// What happens to records on their way. Image bytes never change.
 #[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Changes {
     /// Whether keys go on from the output's last, instead of being kept.
     pub renumber: bool,

@@ -81,12 +81,13 @@ def copy(
         for path, parts in zip(outputs.paths, contents, strict=True):
             with outputs.writer(path, sync) as writer:
                 for source, positions, classes, shift in parts:
-                    changes: dict[str, object] = {
+                    changes = {
                         "renumber": renumber,
                         "first_label_only": bool(source.extras),
+                        "classes": list(classes),
+                        "shift": shift,
+                        "has_boxes": source.kind == DETECTION,
                     }
-                    changes |= {"classes": list(classes), "shift": shift}
-                    changes["has_boxes"] = source.kind == DETECTION
                     _core.tools.copy(source.file, packed(positions), writer, changes, advance)
                 outputs.describe(writer, path, names, None)
         outputs.publish()

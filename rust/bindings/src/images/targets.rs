@@ -4,7 +4,7 @@ use numpy::{
     IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
     PyUntypedArrayMethods,
 };
-use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use recio_format::header::Header;
 use recio_format::sample::Sample;
@@ -13,6 +13,7 @@ use recio_loader::{Kind, Targets};
 use recio_records::dialects::detection::{Extras, Object};
 
 use crate::buffers::with_bytes;
+use crate::errors::refusal;
 
 /// `None` for the labels that are not targets.
 pub fn kind_of(labels: &str) -> Option<Kind> {
@@ -21,10 +22,6 @@ pub fn kind_of(labels: &str) -> Option<Kind> {
         "mask" => Some(Kind::Mask),
         _ => None,
     }
-}
-
-fn invalid(cause: impl ToString) -> PyErr {
-    PyValueError::new_err(cause.to_string())
 }
 
 fn no_memory(cause: BadImage) -> PyErr {
@@ -83,13 +80,13 @@ pub fn from_python(value: &Bound<'_, PyAny>) -> PyResult<Targets> {
 /// The `"boxes"` or the `"mask"` of a record's upright image, as [`to_python`] gives them.
 #[pyfunction]
 pub fn targets_of<'py>(record: &Bound<'py, PyAny>, kind: &str) -> PyResult<Bound<'py, PyAny>> {
-    let (py, kind) = (record.py(), kind_of(kind).ok_or_else(|| invalid(kind))?);
+    let (py, kind) = (record.py(), kind_of(kind).ok_or_else(|| refusal(kind))?);
     let read = |record: &[u8]| {
-        let (header, body) = Header::parse(record).map_err(invalid)?;
-        let sample = Sample::parse(header, body).map_err(invalid)?;
+        let (header, body) = Header::parse(record).map_err(refusal)?;
+        let sample = Sample::parse(header, body).map_err(refusal)?;
         let sample = sample.unwrap_or_else(|| Sample::plain(header, body));
-        let stored = Stored::open(sample.image).map_err(invalid)?;
-        Targets::read(&sample, kind, stored.size(), stored.orientation()).map_err(invalid)
+        let stored = Stored::open(sample.image).map_err(refusal)?;
+        Targets::read(&sample, kind, stored.size(), stored.orientation()).map_err(refusal)
     };
     to_python(
         py,
@@ -103,9 +100,9 @@ pub fn decode_mask<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>
     let py = data.py();
     let decoded = with_bytes(data, |bytes| {
         py.detach(|| recio_image::decode_mask(bytes))
-            .map_err(invalid)
+            .map_err(refusal)
     })?;
-    let (ids, size) = decoded.map_err(|cause| invalid(format!("the mask {cause}")))?;
+    let (ids, size) = decoded.map_err(|cause| refusal(format!("the mask {cause}")))?;
     ids_to_python(py, ids, size)
 }
 

@@ -18,7 +18,7 @@ use recio_records::{Fetch, Fetched, Image, ImageSet, Need};
 use recio_storage::{Error, Result};
 
 use crate::buffers::with_bytes;
-use crate::errors::{OrRaise, carry};
+use crate::errors::{OrRaise, carry, refusal};
 use crate::images::dataset::{self, Images, fetch, numbers_in};
 use crate::images::inspect::RENDERER;
 use crate::images::targets::ids_to_python;
@@ -37,10 +37,6 @@ type Wanted = (HashMap<String, Py<PyString>>, Py<PyDict>);
 pub struct Decoder {
     wanted: Option<Wanted>,
     decode_images: bool,
-}
-
-fn refusal(cause: impl ToString) -> PyErr {
-    PyValueError::new_err(cause.to_string())
 }
 
 /// A raw record may parse as a header too, so an ordinary one must have an image.

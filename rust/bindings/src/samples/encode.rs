@@ -10,9 +10,11 @@ use recio_format::frame::check_len;
 use recio_format::header::Header;
 use recio_format::sample::{Builder, IMAGE, LABEL, MAX_FIELDS, MAX_NAME_LEN, NO_LABEL};
 use recio_format::value::{Array, Dtype, MAX_DIMENSIONS, Type, Value};
+use recio_records::dialects::detection::{classes_in, corners_in};
 use recio_records::dialects::detection_label::label_of;
 
 use crate::buffers::with_record;
+use crate::errors::refusal;
 use crate::header::narrow_object;
 use crate::keys::with_key;
 use crate::lock::Lock;
@@ -44,7 +46,7 @@ pub struct Draft {
     labels: Vec<[u8; 4]>,
     id: u64,
     /// The numbers of the fields `boxes` and `labels`, which the header gets as GluonCV's label.
-    corners: Option<Vec<f64>>,
+    corners: Option<Vec<[f64; 4]>>,
     classes: Option<Vec<f64>>,
     has_label: bool,
     /// The name of each image, and what `convert` made of it.
@@ -53,10 +55,6 @@ pub struct Draft {
     /// Which of them is the record's own.
     #[pyo3(get)]
     main: Option<usize>,
-}
-
-fn refusal(cause: impl Into<String>) -> PyErr {
-    PyValueError::new_err(cause.into())
 }
 
 fn type_named(name: &str) -> PyResult<Type> {
@@ -109,25 +107,18 @@ impl Draft {
 
     fn push(&mut self, name: &str, kind: Type, value: &Bound<'_, PyAny>) -> PyResult<()> {
         let mut push = |value: Value<'_>| {
+            match name {
+                "boxes" => self.corners = corners_in(value),
+                "labels" => self.classes = classes_in(value),
+                _ => {}
+            }
             self.fields.push(name, value);
             check_len(self.fields.size()).map_err(refusal)
         };
         let wide = |_| refusal("an int has 64 bits and a sign. Store a larger one as text");
         match kind {
             Type::Text => push(Value::Text(value.cast::<PyString>()?.to_str()?)),
-            Type::Json => {
-                let text = value.cast::<PyString>()?.to_str()?;
-                match name {
-                    "boxes" => {
-                        self.corners = serde_json::from_str(text)
-                            .ok()
-                            .map(Vec::<[f64; 4]>::into_flattened)
-                    }
-                    "labels" => self.classes = serde_json::from_str(text).ok(),
-                    _ => {}
-                }
-                push(Value::Json(text))
-            }
+            Type::Json => push(Value::Json(value.cast::<PyString>()?.to_str()?)),
             Type::Bytes => with_record(value, |bytes| push(Value::Bytes(bytes))),
             Type::Float => push(Value::Float(value.extract()?)),
             Type::Bool => push(Value::Bool(value.extract()?)),
@@ -150,13 +141,7 @@ impl Draft {
                         ))
                     })?;
                 with_record(value, |data| {
-                    let values = Array { dtype, sides, data };
-                    match (name, array.shape()) {
-                        ("boxes", [_, 4] | [0]) => self.corners = values.numbers(),
-                        ("labels", [_]) => self.classes = values.numbers(),
-                        _ => {}
-                    }
-                    push(Value::Array(values))
+                    push(Value::Array(Array { dtype, sides, data }))
                 })
             }
             Type::Image => {

@@ -13,8 +13,8 @@ pub mod exported {
         jobs::{index, repair, verify},
         records::{
             check_end, copy, declared_identities, face_set_extras, has_keys, is_array_store,
-            is_detection_set, keys_are_natural, keys_only_count, open_intact_start,
-            positions_without, repeated_key, row, shuffled, summarise,
+            keys_are_natural, keys_only_count, open_intact_start, positions_without, repeated_key,
+            row, shuffled, summarise,
         },
         rules::{are_mostly_boxes, class_of, integer_in, may_be_title},
     };

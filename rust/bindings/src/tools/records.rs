@@ -1,7 +1,6 @@
 //! What the commands ask of an open file.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyIndexError;
@@ -12,7 +11,6 @@ use recio_format::Key;
 use recio_format::header::Header;
 use recio_format::sample::Sample;
 use recio_records::dialects::faces;
-use recio_records::{ImageSet, RecordSet};
 use recio_tools as tools;
 use recio_tools::Images;
 
@@ -90,13 +88,6 @@ pub fn repeated_key(
 pub fn is_array_store(py: Python<'_>, file: &RecordFile) -> PyResult<bool> {
     let start = py.detach(|| file.0.input().start(512)).or_raise()?;
     Ok(recio_arrays::is_array_store(&start))
-}
-
-#[pyfunction]
-pub fn is_detection_set(py: Python<'_>, file: &RecordFile) -> PyResult<bool> {
-    let records = RecordSet::new(vec![Arc::clone(&file.0)]);
-    py.detach(|| ImageSet::new(records)?.is_detection_set())
-        .or_raise()
 }
 
 /// For a face set, the positions of its records that are no images.

@@ -75,21 +75,10 @@ impl Objects {
     }
 
     fn of_fields(boxes: Value<'_>, labels: Value<'_>) -> Result<Self, String> {
-        let boxes: Option<Vec<[f64; 4]>> = match boxes {
-            Value::Array(array) if array.data.is_empty() || array.shape().skip(1).eq([4]) => {
-                array.numbers().map(|all| all.as_chunks().0.to_vec())
-            }
-            Value::Json(text) => serde_json::from_str(text).ok(),
-            _ => None,
-        };
-        let labels: Option<Vec<f64>> = match labels {
-            Value::Array(array) if array.sides.len() == 1 => array.numbers(),
-            Value::Json(text) => serde_json::from_str(text).ok(),
-            _ => None,
-        };
-        let boxes =
-            boxes.ok_or("its \"boxes\" are not rows of four integers, float32 or float64")?;
-        let labels = labels.ok_or("it needs the field \"labels\", with a number for each box")?;
+        let boxes = corners_in(boxes)
+            .ok_or("its \"boxes\" are not rows of four integers, float32 or float64")?;
+        let labels = classes_in(labels)
+            .ok_or("it needs the field \"labels\", with a number for each box")?;
         if boxes.len() != labels.len() {
             return Err(format!(
                 "it has {} boxes and {} labels",
@@ -135,6 +124,26 @@ impl Objects {
             ..*object
         };
         self.objects.iter().map(scaled).collect()
+    }
+}
+
+/// The rows of the field `boxes`, if it has the form of one.
+pub fn corners_in(boxes: Value<'_>) -> Option<Vec<[f64; 4]>> {
+    match boxes {
+        Value::Array(array) if array.data.is_empty() || array.shape().skip(1).eq([4]) => {
+            array.numbers().map(|all| all.as_chunks().0.to_vec())
+        }
+        Value::Json(text) => serde_json::from_str(text).ok(),
+        _ => None,
+    }
+}
+
+/// The same of the field `labels`.
+pub fn classes_in(labels: Value<'_>) -> Option<Vec<f64>> {
+    match labels {
+        Value::Array(array) if array.sides.len() == 1 => array.numbers(),
+        Value::Json(text) => serde_json::from_str(text).ok(),
+        _ => None,
     }
 }
 

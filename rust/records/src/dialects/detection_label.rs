@@ -12,12 +12,12 @@ use crate::dialects::detection::detection_layout;
 const NO_OBJECT: [f32; 5] = [-1.0, 0.0, 0.0, 1.0, 1.0];
 
 /// `4 5 width height`, and then each object's class and its corners as fractions.
-pub fn label_of(corners: &[f64], classes: &[f64], size: [usize; 2]) -> Option<Vec<f32>> {
-    if corners.len() != 4 * classes.len() || size.contains(&0) {
+pub fn label_of(corners: &[[f64; 4]], classes: &[f64], size: [usize; 2]) -> Option<Vec<f32>> {
+    if corners.len() != classes.len() || size.contains(&0) {
         return None;
     }
     let mut label = vec![4.0, 5.0, size[0] as f32, size[1] as f32];
-    for (&class, corners) in classes.iter().zip(corners.chunks(4)) {
+    for (&class, corners) in classes.iter().zip(corners) {
         let sides = corners.iter().zip(size.iter().cycle());
         label.push(class as f32);
         label.extend(sides.map(|(corner, &side)| (corner / side as f64) as f32));
