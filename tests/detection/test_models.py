@@ -67,7 +67,7 @@ def test_a_segmentation_model_trains(drawn):
     assert_learns(model, loader, lambda images, masks: loss(model(images)["out"], masks))
 
 
-def test_trainers_take_the_batches(drawn):
+def test_trainers_take_the_batches(drawn, request):
     seen = []
 
     def look(batch):
@@ -82,6 +82,9 @@ def test_trainers_take_the_batches(drawn):
     trainer = lightning.Trainer(accelerator="cpu", precision="64-true", **quiet)
     trainer.validate(Module(), detection_loader(drawn), verbose=False)
     fabric, accelerator = lightning.Fabric(accelerator="cpu"), Accelerator(cpu=True)
+    # Accelerate's state is global, and later loaders would take it for theirs.
+    request.addfinalizer(accelerator.gradient_state._reset_state)
+    request.addfinalizer(lambda: accelerator.state._reset_state(reset_partial_state=True))
     for batch in fabric.setup_dataloaders(detection_loader(drawn).for_fabric()):
         look(batch)
     for batch in accelerator.prepare(detection_loader(drawn).for_accelerate(accelerator)):
