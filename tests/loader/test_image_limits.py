@@ -92,7 +92,7 @@ def bad_images():
     cases = {}
     for name, make in makers.items():
         cases[f"over-{name}"] = make(OVER), PAST_THE_LIMIT
-        is_seen_cut = name.endswith(("jpg", "png"))
+        is_seen_cut = name.endswith(("jpg", "png", "tif"))
         cases[f"under-{name}"] = make(UNDER), "truncated|ends before" if is_seen_cut else NO_MEMORY
     huge_exif = b"EXIF" + struct.pack("<I", 2**32 - 16) + b"II*\0"
     return cases | {
@@ -105,6 +105,7 @@ def bad_images():
         "canvas.webp": (webp((64, 48), canvas=OVER), PAST_THE_LIMIT),
         "frame.webp": (webp(UNDER, canvas=(64, 48)), f"{NO_MEMORY}|cannot be decoded"),
         "exif.webp": (webp((64, 48), canvas=(64, 48), extra=huge_exif), "truncated"),
+        "padded.tif": (tiff(UNDER) + bytes(100_000), NO_MEMORY),
         "tag.tif": (tiff((64, 48), strips=8_000_000), "truncated"),
         "frame.gif": (gif((64, 48), OVER), "cannot be decoded"),
     }

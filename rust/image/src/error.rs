@@ -13,7 +13,7 @@ pub enum BadImage {
     #[error("{0}")]
     Broken(String),
     /// It may be sound, but takes this many bytes to decode, which the process may not have.
-    #[error("the image needs up to {} MiB, more than this process's memory limit leaves", .0 >> 20)]
+    #[error("the image needs up to {} MiB, more than this process's memory limit leaves", .0.div_ceil(1 << 20))]
     NoMemory(usize),
 }
 

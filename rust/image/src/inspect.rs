@@ -37,7 +37,10 @@ pub fn inspect(
             }
             Orientation::from_exif(info.exif)
         }
-        ImageFormat::Png => Orientation::from_exif(codecs::png::check(bytes)?),
+        ImageFormat::Png => {
+            codecs::png::check(bytes)?;
+            Orientation::from_exif(codecs::png::exif(bytes))
+        }
         _ => codecs::decode(bytes, &mut Claim::default())?.1,
     };
     Ok(Inspection {
@@ -51,7 +54,7 @@ pub fn inspect(
 pub fn turn_of(bytes: &[u8]) -> Option<(Orientation, [usize; 2])> {
     // Opening a PNG would decode it.
     if readable_format(bytes)? == ImageFormat::Png {
-        codecs::png::check(bytes).ok()??;
+        codecs::png::exif(bytes)?;
     }
     let image = BadImage::catching(|| Stored::open(bytes)).ok()?;
     let turn = image.orientation();

@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 
 mod codecs;
+mod directory;
 mod error;
 mod inspect;
 pub mod memory;

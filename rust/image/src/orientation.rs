@@ -1,6 +1,8 @@
 //! EXIF orientation: how stored pixels are turned upright.
 
-use image::metadata::Orientation as Exif;
+use tiff::tags::Tag;
+
+use crate::directory;
 
 /// EXIF's number, from 1 to 8. Stored pixels are mirrored first, and then transposed.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,10 +20,13 @@ impl Orientation {
         }
     }
 
+    /// From an EXIF block or a whole TIFF. Many programs leave a JPEG's prefix on the block.
     pub(crate) fn from_exif(block: Option<&[u8]>) -> Self {
         block
-            .and_then(Exif::from_exif_chunk)
-            .map_or(Self::UPRIGHT, |exif| Self(exif.to_exif()))
+            .map(|block| block.strip_prefix(b"Exif\0\0").unwrap_or(block))
+            .filter(|block| block.starts_with(b"II*\0") || block.starts_with(b"MM\0*"))
+            .and_then(|block| directory::find(block, Tag::Orientation)?.0.try_into().ok())
+            .map_or(Self::UPRIGHT, Self::from_number)
     }
 
     pub fn number(self) -> u8 {

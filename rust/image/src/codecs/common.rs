@@ -23,7 +23,7 @@ pub fn with_image_crate(
     format: ImageFormat,
     hidden_bytes: usize,
     claim: &mut Claim,
-) -> Result<Decoded, BadImage> {
+) -> Result<RgbImage, BadImage> {
     let limits = |most: usize| {
         let mut limits = Limits::default();
         limits.max_alloc = Some(most as u64);
@@ -40,10 +40,7 @@ pub fn with_image_crate(
     let copies = if format == ImageFormat::Png { 1 } else { 3 };
     claim.add(copies * decoder.total_bytes() as usize + 6 * pixels + hidden_bytes)?;
     decoder.set_limits(limits(for_headers + 3 * decoder.total_bytes() as usize))?;
-    let orientation =
-        Orientation::from_number(decoder.orientation().map_or(1, |exif| exif.to_exif()));
-    let image = DynamicImage::from_decoder(decoder)?;
-    Ok((image.into_rgb8(), orientation))
+    Ok(DynamicImage::from_decoder(decoder)?.into_rgb8())
 }
 
 /// Refuses a size past the limits.

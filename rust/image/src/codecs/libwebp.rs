@@ -79,6 +79,10 @@ pub(super) fn decode(riff: &[u8], region: Region) -> Result<Vec<u8>, BadImage> {
         }
         VP8StatusCode::VP8_STATUS_OUT_OF_MEMORY => Err(BadImage::NoMemory(2 * len)),
         VP8StatusCode::VP8_STATUS_NOT_ENOUGH_DATA => Err(BadImage::truncated("WebP")),
-        _ => Err(BadImage::broken("the WebP is damaged")),
+        _ => Err(damaged()),
     }
+}
+
+pub(super) fn damaged() -> BadImage {
+    BadImage::broken("the WebP is damaged")
 }

@@ -20,6 +20,7 @@ pub use rows::Encoded;
 
 use crate::error::BadImage;
 use crate::memory::Claim;
+use crate::orientation::Orientation;
 
 /// `None` unless a part of the image can be decoded alone. [`decode`] takes or refuses the others.
 pub fn open(bytes: &[u8]) -> Result<Option<Encoded<'_>>, BadImage> {
@@ -39,13 +40,14 @@ pub fn decode(bytes: &[u8], claim: &mut Claim) -> Result<Decoded, BadImage> {
         return Ok((encoded.into_rgb(claim)?, orientation));
     }
     let format = image::guess_format(bytes).map_err(|_| BadImage::Unknown)?;
-    BadImage::catching(|| match format {
-        ImageFormat::Jpeg => jpeg::decode(bytes, claim),
-        ImageFormat::Tiff => tiff::decode(bytes, claim),
-        ImageFormat::WebP => webp::decode(bytes, claim),
-        // The chunks often tell the cause better than the decoder does.
-        ImageFormat::Png => with_image_crate(bytes, format, 0, claim)
-            .map_err(|cause| png::check(bytes).err().unwrap_or(cause)),
-        _ => with_image_crate(bytes, format, 0, claim),
+    BadImage::catching(|| {
+        let (image, exif) = match format {
+            ImageFormat::Jpeg => return jpeg::decode(bytes, claim),
+            ImageFormat::Tiff => (tiff::decode(bytes, claim)?, Some(bytes)),
+            ImageFormat::WebP => (webp::decode(bytes, claim)?, webp::exif(bytes)),
+            ImageFormat::Png => (png::decode(bytes, claim)?, png::exif(bytes)),
+            _ => (with_image_crate(bytes, format, 0, claim)?, None),
+        };
+        Ok((image, Orientation::from_exif(exif)))
     })
 }

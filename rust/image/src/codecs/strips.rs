@@ -32,7 +32,6 @@ pub(super) fn open(bytes: &[u8]) -> Option<Encoded<'_>> {
     let colors = Colors::from_u16(tag(Tag::PhotometricInterpretation, u16::MAX)?)?;
     let compression = CompressionMethod::from_u16(tag(Tag::Compression, 1)?)?;
     let (samples, predictor) = (tag(Tag::SamplesPerPixel, 1)?, tag(Tag::Predictor, 1)?);
-    let orientation = Orientation::from_number(tag(Tag::Orientation, 1)?.try_into().ok()?);
     let is_interleaved = tag(Tag::PlanarConfiguration, 1)? == 1;
     let pixel = match (colors, tiff.colortype().ok()?, samples) {
         (Colors::BlackIsZero, ColorType::Gray(8), 1) => Pixel::Grey,
@@ -67,7 +66,7 @@ pub(super) fn open(bytes: &[u8]) -> Option<Encoded<'_>> {
         tiff,
     };
     let is_complete = strips.is_complete();
-    Encoded::new(size, orientation, pixel, strips).filter(|_| is_complete)
+    Encoded::new(size, Orientation::from_exif(Some(bytes)), pixel, strips).filter(|_| is_complete)
 }
 
 impl Strips<'_> {

@@ -1,13 +1,13 @@
 //! A still WebP goes to libwebp, and an animation to the `image` crate.
 
-use image::ImageFormat;
+use image::{ImageFormat, RgbImage};
 use recio_jpeg::Region;
 
-use super::common::{Decoded, with_image_crate};
+use super::common::with_image_crate;
 use super::libwebp;
 use super::rows::{Encoded, Rows, TakeRow};
 use crate::error::BadImage;
-use crate::memory::Claim;
+use crate::memory::{Claim, set_aside};
 use crate::orientation::Orientation;
 use crate::planes::Pixel;
 
@@ -24,14 +24,14 @@ struct Still<'a> {
 pub(super) fn open(bytes: &[u8]) -> Option<Encoded<'_>> {
     let riff = without_trailer(bytes)?;
     let size = libwebp::size_of_still(riff)?;
-    let mut exif = None;
-    for chunk in chunks(riff.get(RIFF_HEADER_LEN..)?) {
-        if let (b"EXIF", body) = chunk? {
-            exif = exif.or(Some(body));
-        }
-    }
-    let orientation = Orientation::from_exif(exif);
+    chunks(riff.get(RIFF_HEADER_LEN..)?).try_for_each(|chunk| chunk.map(drop))?;
+    let orientation = Orientation::from_exif(exif(riff));
     Encoded::new(size, orientation, Pixel::Rgb, Still { riff, size })
+}
+
+pub(super) fn exif(bytes: &[u8]) -> Option<&[u8]> {
+    let mut chunks = chunks(without_trailer(bytes)?.get(RIFF_HEADER_LEN..)?).flatten();
+    chunks.find_map(|(name, body)| (name == b"EXIF").then_some(body))
 }
 
 impl Rows for Still<'_> {
@@ -51,7 +51,11 @@ impl Rows for Still<'_> {
             width: across.len(),
             height: down.len(),
         };
-        let pixels = libwebp::decode(self.riff, wider)?;
+        let pixels = libwebp::decode(self.riff, wider).map_err(|error| match error {
+            // libwebp also says so of a damaged alpha channel.
+            BadImage::NoMemory(_) if set_aside(self.memory()).is_some() => libwebp::damaged(),
+            error => error,
+        })?;
         let rows = pixels.chunks_exact(3 * wider.width);
         for row in rows.skip(region.top - wider.top).take(region.height) {
             take(&row[3 * (region.left - wider.left)..][..3 * region.width]);
@@ -61,7 +65,7 @@ impl Rows for Still<'_> {
 }
 
 /// This decoder allocates what a chunk or a lossy frame declares, before it checks either.
-pub(super) fn decode(bytes: &[u8], claim: &mut Claim) -> Result<Decoded, BadImage> {
+pub(super) fn decode(bytes: &[u8], claim: &mut Claim) -> Result<RgbImage, BadImage> {
     let truncated = || BadImage::truncated("WebP");
     let riff = without_trailer(bytes).ok_or_else(truncated)?;
     let pixels = riff
