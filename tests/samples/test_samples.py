@@ -158,12 +158,21 @@ def test_a_late_field_must_be_declared(rec):
         recio.SampleDataset(rec, ["typo"])
 
 
-def test_damage_deep_in_a_jpeg_is_raised_later_with_its_own_key(rec):
+def test_damage_deep_in_a_jpeg_is_raised_with_its_own_key(rec):
     write_samples(rec, [text(0)])
     before = snapshot(rec.parent)
     with pytest.raises(ValueError, match="key 1 is left out: field 'image'"):
         write_samples(rec, [{"image": image} for image in (JPEG, JPEG[:-300] + b"\xff\xd9", JPEG)])
     assert snapshot(rec.parent) == before
+
+
+@pytest.mark.slow
+def test_a_last_sample_that_is_barely_too_large_costs_no_other(rec):
+    with recio.SampleWriter(rec) as out:
+        out.write({"x": b"first"})
+        with pytest.raises(ValueError, match="key 1 is left out"):
+            out.write({"x": bytes(2**29 - 20)})
+    assert list(recio.SampleDataset(rec)) == [{"x": b"first"}]
 
 
 def test_only_the_fields_asked_for_are_decoded(rec):

@@ -129,14 +129,14 @@ class SampleWriter:
         Raises:
             ValueError: The sample breaks the schema, an image is bad, the key is taken, or the
                 writer is closed. The message names the field and the key, and only that sample is
-                left out. Damage deep inside a JPEG is raised by a later call, or by `close`.
+                left out. Damage deep inside a JPEG may be raised by a later call, or by `close`.
             OSError: An image's file cannot be read, or the write failed.
         """
         with self._lock:
             try:
                 key = self._keys.check(key)
                 draft = self._encoder.draft(sample, key)
-                done = None if self._waiting else _finish_if_quick(draft)
+                done = None if self._waiting else _finish_if_quick(draft, key)
             except ValueError as error:
                 raise ValueError(f"{self._path}: {error}") from None
             if done is not None:
@@ -160,7 +160,7 @@ class SampleWriter:
             error = job.exception()
             self._waiting.popleft()
             if isinstance(error, ValueError):
-                raise ValueError(f"{self._path}: the sample with key {key!r} is left out: {error}")
+                raise ValueError(f"{self._path}: {_left_out(key, error)}")
             self._put(key, *job.result())
 
     def _put(self, key: Key, record: bytes, entry_points: bytes) -> None:
@@ -233,15 +233,19 @@ def _checked(image: Any) -> Any:
     return copy
 
 
-def _finish_if_quick(draft: _core.samples.Draft) -> tuple[bytes, bytes] | None:
+def _finish_if_quick(draft: _core.samples.Draft, key: Key) -> tuple[bytes, bytes] | None:
     """Handing a sample to a thread takes longer than checking a small JPEG, or copying a PNG."""
     for _, image in draft.images:
         if not isinstance(image, bytes) or (image[:1] == b"\xff" and len(image) > _SMALL_JPEG):
             return None
     try:
         return _finish(draft, None)
-    except ValueError:
-        return None  # The thread finds it again, and it is reported as for any other sample.
+    except ValueError as error:
+        raise ValueError(_left_out(key, error)) from None
+
+
+def _left_out(key: Key, cause: ValueError) -> str:
+    return f"the sample with key {key!r} is left out: {cause}"
 
 
 def _finish(draft: _core.samples.Draft, quality: int | None) -> tuple[bytes, bytes]:
