@@ -67,8 +67,13 @@ pub fn copy_all<'py>(py: Python<'py>, records: &[Record<'_>]) -> Result<Vec<Boun
     let jobs = records.chunks(share).zip(outputs.chunks_mut(share));
     detach_if(py, total >= LONG_COPY, || {
         threads::try_for_each(threads, jobs, |(records, outputs)| {
-            let mut pairs = records.iter().zip(outputs);
-            pairs.try_for_each(|(record, out)| record.copy_to(out, Access::Random))
+            let start = |record: &Record<'_>| record.frames.stored().as_ptr().addr();
+            let accesses = records[1..].iter().map(start).map(Access::Before);
+            let mut all = records
+                .iter()
+                .zip(outputs)
+                .zip(accesses.chain([Access::Random]));
+            all.try_for_each(|((record, out), access)| record.copy_to(out, access))
         })
     })?;
     Ok(objects)

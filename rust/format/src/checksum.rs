@@ -12,11 +12,13 @@ pub fn checksum(bytes: &[u8]) -> u32 {
     crc32fast::hash(bytes)
 }
 
-/// Whether the bytes after a record are wanted next, and so are worth prefetching.
+/// Which bytes are wanted after a record, and so are worth prefetching.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     Sequential,
     Random,
+    /// Those at this address.
+    Before(usize),
 }
 
 /// Fills `out`, which is as long as `bytes`, and returns their checksum.
@@ -30,7 +32,9 @@ pub fn copy_and_checksum(bytes: &[u8], out: &mut [MaybeUninit<u8>], _access: Acc
         // SAFETY: the processor has both features.
         return unsafe { x86::copy_and_checksum(bytes, out, _access) };
     }
-    checksum(out.write_copy_of_slice(bytes))
+    // Reading the copy would wait for its stores.
+    out.write_copy_of_slice(bytes);
+    checksum(bytes)
 }
 
 /// A copy waits for memory and a checksum for the multiplier, so one loop does both in the time of
@@ -51,16 +55,29 @@ mod x86 {
     #[target_feature(enable = "avx2,vpclmulqdq")]
     pub fn copy_and_checksum(bytes: &[u8], out: &mut [MaybeUninit<u8>], access: Access) -> u32 {
         assert!(bytes.len() == out.len() && bytes.len() >= BLOCK);
-        let last_wanted = match access {
-            Access::Sequential => usize::MAX,
-            Access::Random => bytes.as_ptr_range().end.addr() - BLOCK,
+        let end = bytes.as_ptr_range().end.addr();
+        // Where prefetching goes on from the end.
+        let sequel = match access {
+            Access::Sequential => end,
+            Access::Random => bytes.as_ptr().addr(),
+            Access::Before(next) => next,
         };
+        if access != Access::Sequential {
+            for line in bytes[..LEAD.min(bytes.len())].chunks(64) {
+                _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast());
+            }
+        }
         let ((blocks, tail), (outs, out_tail)) = (bytes.as_chunks(), out.as_chunks_mut());
         let factors = _mm256_broadcastsi128_si256(_mm_set_epi64x(FACTORS[1], FACTORS[0]));
         let mut remainder = copy(&blocks[0], &mut outs[0]);
         remainder[0] = _mm256_xor_si256(remainder[0], _mm256_set_epi32(0, 0, 0, 0, 0, 0, 0, -1));
         for (block, out) in blocks.iter().zip(outs).skip(1) {
-            let ahead = block.as_ptr().map_addr(|at| last_wanted.min(at + LEAD));
+            let ahead = block
+                .as_ptr()
+                .map_addr(|at| match (at + LEAD).checked_sub(end) {
+                    Some(beyond) => sequel.wrapping_add(beyond),
+                    None => at + LEAD,
+                });
             _mm_prefetch::<_MM_HINT_T0>(ahead.cast());
             _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(64).cast());
             for (part, next) in remainder.iter_mut().zip(copy(block, out)) {
@@ -115,7 +132,7 @@ mod tests {
     fn a_copy_has_the_same_bytes_and_checksum_at_every_length() {
         let all = Vec::from_iter((0..70_000_u32).map(|n| (n.wrapping_mul(n) >> 5) as u8));
         for len in (0..1400).chain([4095, 4096, 65_537]) {
-            for access in [Access::Sequential, Access::Random] {
+            for access in [Access::Sequential, Access::Random, Access::Before(0)] {
                 let (bytes, mut out) = (&all[len % 7..][..len], vec![MaybeUninit::new(0); len]);
                 assert_eq!(copy_and_checksum(bytes, &mut out, access), checksum(bytes));
                 // SAFETY: it was made of zeros.
