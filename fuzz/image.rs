@@ -38,6 +38,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         channels: 3,
         dtype: PixelType::Uint8,
         layout: Layout::Interleaved,
+        is_in_batch: false,
     };
     let mut part = vec![0; output.bytes()];
     output.write(&renderer.canvas.image, Levels::UNCHANGED, &mut part);

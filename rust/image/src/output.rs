@@ -58,6 +58,9 @@ pub struct Output {
     pub channels: usize,
     pub dtype: PixelType,
     pub layout: Layout,
+    /// Whether the memory is a place in a batch, which this thread will not read again.
+    #[serde(skip)]
+    pub is_in_batch: bool,
 }
 
 /// Pixels are converted this many at a time, so that what lies between two passes stays in cache.
@@ -85,6 +88,15 @@ impl Output {
 
     pub fn write(&self, image: &Planes, levels: Levels, out: &mut [u8]) {
         let planes = [0, 1, 2].map(|channel| image.pixels(channel.min(image.channels - 1)));
+        // A batch of smaller images may stay in a cache until it is read.
+        #[cfg(target_arch = "x86_64")]
+        if self.is_in_batch
+            && image.area() >= 64 * 64
+            && (self.dtype, self.is_planar()) == (PixelType::Float32, true)
+            && crate::streaming::scale(planes, levels.scale, levels.bias, cast_slice_mut(out))
+        {
+            return;
+        }
         match self.dtype {
             PixelType::Uint8 if self.is_planar() => {
                 let outputs = out.chunks_exact_mut(image.area());

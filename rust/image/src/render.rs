@@ -144,6 +144,7 @@ impl Renderer {
             channels: 3,
             dtype: PixelType::Uint8,
             layout: Layout::Interleaved,
+            is_in_batch: false,
         };
         let mut pixels = vec![0; output.bytes()];
         output.write(&self.source, Levels::UNCHANGED, &mut pixels);
@@ -241,6 +242,19 @@ impl Renderer {
     /// Puts one of the frames that were decoded for on the canvas.
     pub fn draw(&mut self, frame: &Frame) -> Result<(), BadImage> {
         self.canvas.draw(&self.source, self.placement, frame)
+    }
+
+    /// As [`Self::draw`], but it may use up the decoded pixels, which saves a copy.
+    pub fn draw_last(&mut self, frame: &Frame) -> Result<(), BadImage> {
+        let is_unchanged = |axis| {
+            let grid = frame.grid(axis, self.placement);
+            grid.step == 1.0 && !grid.is_mirrored
+        };
+        if frame.size() != self.source.size() || !(0..2).all(is_unchanged) {
+            return self.draw(frame);
+        }
+        std::mem::swap(&mut self.source, &mut self.canvas.image);
+        Ok(())
     }
 
     /// Gives up the last image's share of the budget, and its memory if that is large.

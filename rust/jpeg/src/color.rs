@@ -15,6 +15,9 @@ use crate::header::{Colors, MAX_COMPONENTS};
 use crate::planes::{Plane, grow};
 
 pub(crate) const CHUNK: usize = 32;
+/// Short rows are gathered into bands, and converted as if they were one long row.
+const MAX_BAND_WIDTH: usize = 160;
+const BAND_PIXELS: usize = 2048;
 
 #[derive(Default)]
 pub(crate) struct Painter {
@@ -30,25 +33,31 @@ impl Painter {
         region: Region,
         mut out: [&mut [u8]; 3],
     ) {
-        let padded = region.width.next_multiple_of(CHUNK);
-        for row in &mut self.upsampled {
-            grow(row, padded + 2 * CHUNK);
+        let (width, rows) = (region.width, region.along(1));
+        let band = if width <= MAX_BAND_WIDTH {
+            BAND_PIXELS / width
+        } else {
+            1
+        };
+        for samples in &mut self.upsampled {
+            grow(samples, band * width + 4 * CHUNK);
         }
-        run!(cpu, simd => for (i, y) in region.along(1).enumerate() {
-            let mut rows = [&[][..]; MAX_COMPONENTS];
-            for ((row, plane), scratch) in rows.iter_mut().zip(planes).zip(&mut self.upsampled) {
-                *row = &upsample(simd, plane, region, y, &mut scratch[..padded + 2 * CHUNK])[..padded];
+        run!(cpu, simd => for top in rows.clone().step_by(band) {
+            let height = band.min(rows.end - top);
+            let (start, length) = ((top - rows.start) * width, (height * width).next_multiple_of(CHUNK));
+            let mut samples = [&[][..]; MAX_COMPONENTS];
+            for ((samples, plane), scratch) in samples.iter_mut().zip(planes).zip(&mut self.upsampled) {
+                *samples = &upsample(simd, plane, Region { top, height, ..region }, scratch)[..length];
             }
             let [red, green, blue] = &mut out;
-            let row = i * region.width..i * region.width + padded;
-            let out = [&mut red[row.clone()], &mut green[row.clone()], &mut blue[row]];
-            paint_row(simd, colors, rows, out);
+            let part = start..start + length;
+            paint_band(simd, colors, samples, [&mut red[part.clone()], &mut green[part.clone()], &mut blue[part]]);
         });
     }
 }
 
 #[inline(always)]
-fn paint_row<S: Simd>(
+fn paint_band<S: Simd>(
     simd: S,
     colors: Colors,
     [a, b, c, black]: [&[u8]; MAX_COMPONENTS],
@@ -93,17 +102,13 @@ fn widen<S: Simd>(bytes: u8x32<S>) -> [i16x16<S>; 2] {
     ]
 }
 
-/// One component of row `y`, from the region's left edge on.
+/// One component of the region, without gaps between its rows. `out` starts with a spare chunk.
 #[inline(always)]
-fn upsample<'a, S: Simd>(
-    simd: S,
-    plane: &'a Plane,
-    region: Region,
-    y: usize,
-    out: &'a mut [u8],
-) -> &'a [u8] {
-    let left = region.left;
-    let neighbor = || {
+fn upsample<'a, S: Simd>(simd: S, plane: &'a Plane, region: Region, out: &'a mut [u8]) -> &'a [u8] {
+    let Region { left, width, .. } = region;
+    let rows = region.along(1).zip((CHUNK..).step_by(width));
+    let padded = width.next_multiple_of(CHUNK);
+    let neighbor = |y: usize| {
         if y.is_multiple_of(2) {
             (y / 2).saturating_sub(1)
         } else {
@@ -111,40 +116,55 @@ fn upsample<'a, S: Simd>(
         }
     };
     match (plane.ratio, plane.smooth) {
-        ([1, down], false) => plane.row(left, y / down, 0),
-        ([1, _], true) => {
-            let (near, far) = (plane.row(left, y / 2, 0), plane.row(left, neighbor(), 0));
-            let bias = 1 + y as u16 % 2;
-            for ((out, &near), &far) in out.iter_mut().zip(near).zip(far) {
-                *out = ((3 * u16::from(near) + u16::from(far) + bias) / 4) as u8;
+        ([1, 1], _) if region.height == 1 => return plane.row(left, region.top, 0),
+        ([1, 1], _) => {
+            for (y, at) in rows {
+                out[at..][..padded].copy_from_slice(&plane.row(left, y, 0)[..padded]);
             }
-            out
+        }
+        ([1, _], true) => {
+            for (y, at) in rows {
+                let (near, far) = (plane.row(left, y / 2, 0), plane.row(left, neighbor(y), 0));
+                let bias = 1 + y as u16 % 2;
+                for ((out, &near), &far) in out[at..][..padded].iter_mut().zip(near).zip(far) {
+                    *out = ((3 * u16::from(near) + u16::from(far) + bias) / 4) as u8;
+                }
+            }
         }
         ([_, down], true) => {
-            let (near, far, biases) = if down == 1 {
-                (y, y, [4, 8])
-            } else {
-                (y / 2, neighbor(), [8, 7])
-            };
-            let length = (region.width + left % 2).next_multiple_of(2 * CHUNK);
-            double(
-                simd,
-                plane.row(left / 2, near, 1),
-                plane.row(left / 2, far, 1),
-                biases,
-                &mut out[..length],
-            );
-            &out[left % 2..]
+            let biases = if down == 1 { [4, 8] } else { [8, 7] };
+            let length = (width + left % 2).next_multiple_of(2 * CHUNK);
+            for (y, at) in rows {
+                let [near, far] = if down == 1 {
+                    [y, y]
+                } else {
+                    [y / 2, neighbor(y)]
+                };
+                // From an odd column, doubling starts on the last pixel of the row above.
+                let above = out[at - 1];
+                double(
+                    simd,
+                    plane.row(left / 2, near, 1),
+                    plane.row(left / 2, far, 1),
+                    biases,
+                    &mut out[at - left % 2..][..length],
+                );
+                out[at - 1] = above;
+            }
         }
         ([across, down], false) => {
-            let skipped = left % across;
-            let samples = plane.row(left / across, y / down, 0);
-            for (out, &sample) in out.chunks_mut(across).zip(samples) {
-                out.fill(sample);
+            for (y, at) in rows {
+                let samples = plane.row(left / across, y / down, 0);
+                let (first, rest) =
+                    out[at..][..width + across].split_at_mut(across - left % across);
+                first.fill(samples[0]);
+                for (out, &sample) in rest.chunks_mut(across).zip(&samples[1..]) {
+                    out.fill(sample);
+                }
             }
-            &out[skipped..]
         }
     }
+    &out[CHUNK..]
 }
 
 /// Doubles a row's width, weighing the nearer sample 3 to 1 both across and down. The input rows

@@ -1,5 +1,7 @@
 //! Shares out the MCUs that a region needs among the lanes.
 
+use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::entry_points::{EntryPoints, Point};
@@ -62,6 +64,32 @@ impl Iterator for Spans<'_> {
     }
 }
 
+/// A lane idles once no span is left, so the shortest of the last few come last.
+fn longest_first_at_the_end(mut spans: Spans, source: &Source) -> impl Iterator<Item = Span> {
+    let EntryPoints { interval, points } = spans.entry_points;
+    let mut last = VecDeque::from_iter(spans.by_ref().take(4 * LANES));
+    let mut is_sorted = false;
+    std::iter::from_fn(move || {
+        if !is_sorted {
+            if let Some(span) = spans.next() {
+                let first = last.pop_front();
+                last.push_back(span);
+                return first;
+            }
+            is_sorted = true;
+            last.make_contiguous()
+                .sort_by_cached_key(|Span { mcus, state }| {
+                    let intervals = mcus.len().div_ceil(*interval);
+                    let next = points.get(mcus.start / interval + intervals);
+                    let end = next.map_or(source.scan.bits(), |next| next.bit as usize);
+                    let covered = (intervals * interval).min(source.jpeg.mcus() - mcus.start);
+                    Reverse((end - state.bit as usize) * mcus.len() / covered)
+                });
+        }
+        last.pop_front()
+    })
+}
+
 /// Hands `sink` runs of whole MCUs with the index of the first, in no set order, until they cover
 /// the rectangle. They may reach outside it.
 pub(crate) fn read(
@@ -72,7 +100,7 @@ pub(crate) fn read(
     mut sink: impl FnMut(usize, &[Block]),
 ) -> Result<(), Error> {
     let (mcus_across, max_mcus) = (source.jpeg.mcus_along(0), source.window_mcus());
-    let mut spans = Spans {
+    let spans = Spans {
         entry_points,
         mcus_across,
         left: rows.start * mcus_across + columns.start..(rows.end - 1) * mcus_across + columns.end,
@@ -83,6 +111,7 @@ pub(crate) fn read(
         },
         columns,
     };
+    let mut spans = longest_first_at_the_end(spans, source);
     let start = |lanes: &mut Lanes, lane: usize, span: &Option<Span>| match span {
         Some(Span { mcus, state }) => {
             lanes.start(

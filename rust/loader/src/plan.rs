@@ -156,6 +156,7 @@ impl<'a> Run<'a> {
     ) -> Result<Viewed> {
         let (size, mut own, mut objects) = (self.draft.size, (Vec::new(), Vec::new()), Vec::new());
         if let Some(mut output) = view.output {
+            output.is_in_batch = !view.is_ragged;
             if view.is_ragged {
                 output.size = size;
                 own.0 = zeros(output.bytes().div_ceil(size_of::<f32>()))?;
@@ -199,6 +200,7 @@ impl<'a> Run<'a> {
             channels,
             dtype,
             layout: Layout::Planar,
+            is_in_batch: false,
         };
         let len = size[0] * size[1] * channels;
         if as_floats {
@@ -241,7 +243,10 @@ impl Plan {
         let outs = outs.chunks_mut(outs.len() / runs.len());
         for ((mut run, view), outs) in runs.into_iter().zip(&self.views).zip(outs) {
             let crop = run.draft.leading.shown();
-            renderer.draw(&run.draft.leading)?;
+            match viewed.len() + 1 == frames.len() {
+                true => renderer.draw_last(&run.draft.leading)?,
+                false => renderer.draw(&run.draft.leading)?,
+            }
             run.finish(renderer, &*self.foreign)?;
             viewed.push(run.deliver(renderer, view, crop, outs)?);
         }
