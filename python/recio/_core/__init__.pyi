@@ -8,44 +8,9 @@ from typing_extensions import disjoint_base
 
 from recio._types import Array, Buffer, Key, StrPath
 
-from . import images, samples, tools
-
-__all__ = [
-    "ArrayFile",
-    "ArrayWriter",
-    "Cache",
-    "Cursor",
-    "Parser",
-    "PlainFile",
-    "RecordFile",
-    "Records",
-    "RemoteFile",
-    "Sealed",
-    "StagedFile",
-    "Writer",
-    "__version__",
-    "allocate",
-    "backup_path",
-    "cores",
-    "draft_path",
-    "file_size",
-    "images",
-    "is_detection_label",
-    "is_url",
-    "leftover_owner",
-    "list_objects",
-    "pack_record",
-    "publish",
-    "read_object",
-    "require_removable",
-    "samples",
-    "side_file",
-    "side_files",
-    "staged_path",
-    "sync_folder",
-    "tools",
-    "unpack_header",
-]
+from . import images as images
+from . import samples as samples
+from . import tools as tools
 
 __version__: str
 

@@ -4,22 +4,6 @@ from typing import Any, Self, SupportsIndex, final
 from recio._core import Records
 from recio._types import Array, Buffer, Key
 
-__all__ = [
-    "Epoch",
-    "Images",
-    "Order",
-    "Sampler",
-    "Steps",
-    "apply_plan",
-    "decode_jpeg",
-    "decode_mask",
-    "inspect_image",
-    "stop_python_steps",
-    "targets_of",
-    "turn_boxes",
-    "turn_upright",
-]
-
 @final
 class Epoch:
     def __new__(

@@ -4,8 +4,6 @@ from typing import Any, Self, SupportsIndex, final
 from recio._core.images import Images
 from recio._types import Buffer, Key
 
-__all__ = ["Decoder", "Draft", "KeyBook", "Schema", "census", "image_format", "image_len"]
-
 def census(
     images: Images, indices: Iterable[int], skip_damaged: bool
 ) -> list[tuple[str, str, int, bool]]: ...

@@ -4,33 +4,6 @@ from typing import Any, TypeAlias
 from recio._core import RecordFile, Writer
 from recio._types import Array, Buffer, Key, StrPath
 
-__all__ = [
-    "MAX_TITLE_LINES",
-    "are_mostly_boxes",
-    "check_end",
-    "class_of",
-    "copy",
-    "declared_identities",
-    "face_set_extras",
-    "has_keys",
-    "index",
-    "integer_in",
-    "is_array_store",
-    "keys_are_natural",
-    "keys_only_count",
-    "may_be_title",
-    "open_intact_start",
-    "positions_without",
-    "read_coco",
-    "repair",
-    "repeated_key",
-    "row",
-    "shuffled",
-    "stored_size",
-    "summarise",
-    "verify",
-]
-
 _Advance: TypeAlias = Callable[[int], object]
 # The fields of the Rust struct that holds a job's options or its findings.
 _Fields: TypeAlias = dict[str, Any]
