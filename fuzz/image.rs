@@ -38,7 +38,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         channels: 3,
         dtype: PixelType::Uint8,
         layout: Layout::Interleaved,
-        is_in_batch: false,
     };
     let mut part = vec![0; output.bytes()];
     output.write(&renderer.canvas.image, Levels::UNCHANGED, &mut part);

@@ -184,7 +184,7 @@ impl Records {
         let positions: Vec<usize> = checked.collect::<PyResult<_>>()?;
         let lines = set.lines(positions.into_iter());
         let is_long = lines.len() > 1024 || set.is_remote() || batch::is_disk_cold();
-        let fetched = detach_if(py, is_long, || batch::fetch(&lines, false)).or_raise()?;
+        let fetched = detach_if(py, is_long, || batch::fetch(&lines)).or_raise()?;
         let records = batch::read(&lines, &fetched, |records| copy_all(py, records));
         PyList::new(py, records.or_raise()?)
     }

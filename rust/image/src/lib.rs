@@ -12,8 +12,6 @@ mod orientation;
 mod output;
 mod planes;
 mod render;
-#[cfg(target_arch = "x86_64")]
-mod streaming;
 mod vectors;
 
 pub use codecs::mask::decode_mask;

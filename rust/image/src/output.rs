@@ -10,7 +10,7 @@ use recio_vectors::interleave;
 use serde::Deserialize;
 
 use crate::planes::Planes;
-use crate::vectors::run;
+use crate::vectors::{each, run};
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -58,15 +58,14 @@ pub struct Output {
     pub channels: usize,
     pub dtype: PixelType,
     pub layout: Layout,
-    /// Whether the memory is a place in a batch, which this thread will not read again.
-    #[serde(skip)]
-    pub is_in_batch: bool,
 }
 
 /// Pixels are converted this many at a time, so that what lies between two passes stays in cache.
 const RUN: usize = 512;
 /// A multiple of 3 and of every vector's length.
 const PATTERN: usize = 96;
+/// The floats in a cache line.
+const LINE: usize = 16;
 
 /// `out` always has [`Output::bytes`] bytes, aligned for the pixel type.
 impl Output {
@@ -88,15 +87,6 @@ impl Output {
 
     pub fn write(&self, image: &Planes, levels: Levels, out: &mut [u8]) {
         let planes = [0, 1, 2].map(|channel| image.pixels(channel.min(image.channels - 1)));
-        // A batch of smaller images may stay in a cache until it is read.
-        #[cfg(target_arch = "x86_64")]
-        if self.is_in_batch
-            && image.area() >= 64 * 64
-            && (self.dtype, self.is_planar()) == (PixelType::Float32, true)
-            && crate::streaming::scale(planes, levels.scale, levels.bias, cast_slice_mut(out))
-        {
-            return;
-        }
         match self.dtype {
             PixelType::Uint8 if self.is_planar() => {
                 let outputs = out.chunks_exact_mut(image.area());
@@ -192,6 +182,26 @@ fn scale<T: Copy + Into<f32>>(values: &[T], [scale, bias]: &[[f32; PATTERN]; 2],
     }
 }
 
+/// Writes the planes in turn, a line at a time, so that the waits for their memory overlap.
+#[inline(always)]
+fn scale_planes<T: Copy + Into<f32>>(planes: [&[T]; 3], levels: Levels, out: &mut [f32]) {
+    let area = planes[0].len();
+    let (planes, out) = (
+        each!(c in [0 1 2] => &planes[c][..area]),
+        &mut out[..3 * area],
+    );
+    for start in (0..area).step_by(LINE) {
+        let start = start.min(area - LINE);
+        each!(c in [0 1 2] => {
+            let mut floats = [0.0; LINE];
+            for (float, &value) in floats.iter_mut().zip(&planes[c][start..][..LINE]) {
+                *float = value.into() * levels.scale[c] + levels.bias[c];
+            }
+            out[c * area + start..][..LINE].copy_from_slice(&floats);
+        });
+    }
+}
+
 #[simd]
 fn interleave_bytes<S: Simd>(_: S, planes: [&[u8]; 3], out: &mut [u8]) {
     interleave(planes, out);
@@ -206,6 +216,11 @@ fn write_floats<S: Simd, T: Copy + Default + Into<f32>>(
     out: &mut [u8],
 ) {
     let (factors, item) = ([levels.scale, levels.bias], output.item_size());
+    let is_usual =
+        (output.dtype, output.layout, output.channels) == (PixelType::Float32, Layout::Planar, 3);
+    if is_usual && planes[0].len() >= LINE {
+        return scale_planes(planes, levels, cast_slice_mut(out));
+    }
     if output.is_planar() {
         for (channel, out) in out.chunks_exact_mut(planes[0].len() * item).enumerate() {
             output.normalize(

@@ -144,7 +144,6 @@ impl Renderer {
             channels: 3,
             dtype: PixelType::Uint8,
             layout: Layout::Interleaved,
-            is_in_batch: false,
         };
         let mut pixels = vec![0; output.bytes()];
         output.write(&self.source, Levels::UNCHANGED, &mut pixels);

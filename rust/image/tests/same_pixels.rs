@@ -17,7 +17,6 @@ fn written(image: &Planes, dtype: PixelType, layout: Layout) -> Vec<u8> {
         channels: image.channels(),
         dtype,
         layout,
-        is_in_batch: false,
     };
     let levels = Levels {
         scale: [0.017, 0.018, 0.019],

@@ -12,9 +12,8 @@ use recio_vectors::{
 use crate::cpu::{Cpu, run};
 use crate::geometry::Region;
 use crate::header::{Colors, MAX_COMPONENTS};
-use crate::planes::{Plane, grow};
+use crate::planes::{CHUNK, Plane, grow};
 
-pub(crate) const CHUNK: usize = 32;
 /// Short rows are gathered into bands, and converted as if they were one long row.
 const MAX_BAND_WIDTH: usize = 160;
 const BAND_PIXELS: usize = 2048;

@@ -1,13 +1,13 @@
 use recio_vectors::interleave;
 
-use crate::color::{CHUNK, Painter};
+use crate::color::Painter;
 use crate::cpu::{Cpu, run};
 use crate::entry_points::{EntryPoints, stored_interval};
 use crate::error::Error;
 use crate::geometry::{Region, Scale};
 use crate::header::Jpeg;
 use crate::huffman::{Lanes, Tables};
-use crate::planes::{Planes, grow};
+use crate::planes::{CHUNK, Planes, grow};
 use crate::progressive::Progressive;
 use crate::scan::Scan;
 use crate::source::Source;

@@ -3,12 +3,14 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use crate::color::CHUNK;
 use crate::cpu::{Cpu, run};
 use crate::geometry::{Region, Scale};
 use crate::header::{Jpeg, MAX_COMPONENTS};
 use crate::huffman::{Block, WINDOW_BLOCKS};
 use crate::idct::{self, Target};
+
+/// Rows are read this many samples at a time.
+pub(crate) const CHUNK: usize = 32;
 
 /// Buffers never shrink, so that they are zeroed only once.
 pub(crate) fn grow(buffer: &mut Vec<u8>, length: usize) {

@@ -1,10 +1,39 @@
-//! A batch's samples as the consumer wants them, so that its thread has little to do for each.
+//! A sample, and a batch's samples as the consumer wants them, so that its thread has little to do for each.
 
-use recio_records::Corruption;
 use recio_records::dialects::detection::Extras;
+use recio_records::{Corruption, Error as RecordError, Image};
 
-use crate::job::{Label, Sample};
 use crate::plan::Viewed;
+
+pub enum Label {
+    Class(i64),
+    Number(f32),
+    Array(Vec<f32>),
+}
+
+impl Label {
+    pub fn of(image: &Image<'_>, raw: bool) -> Result<Self, RecordError> {
+        Ok(match (raw, image.header.flag()) {
+            (false, _) => Self::Class(image.class()?),
+            (true, 0) => Self::Number(image.header.label),
+            (true, _) => Self::Array(image.header.labels().collect()),
+        })
+    }
+}
+
+pub struct Sample {
+    /// The image that is shown: another than was asked for, if that one is bad.
+    pub image: usize,
+    pub label: Label,
+    /// A record of [`Recipe::fields`] alone. It is empty if none is wanted.
+    pub fields: Vec<u8>,
+    pub views: Vec<Viewed>,
+    /// The upright width and height.
+    pub size: [usize; 2],
+    pub extras: Extras,
+    /// What was wrong with the image that was asked for.
+    pub replaces: Option<Box<Corruption>>,
+}
 
 /// What belongs to views has all the samples of the first view, then those of the next.
 #[derive(Default)]

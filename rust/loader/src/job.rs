@@ -6,13 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use recio_image::{BadImage, Renderer, Stored};
-use recio_records::dialects::detection::Extras;
-use recio_records::{Corruption, Error as RecordError, Fetched, Image, ImageSet};
+use recio_records::{Error as RecordError, Fetched, Image, ImageSet};
 
-use crate::columns::Columns;
+use crate::columns::{Columns, Label, Sample};
 use crate::error::{Error, Result};
 use crate::pipeline::Job;
-use crate::plan::{Plan, Viewed};
+use crate::plan::Plan;
 use crate::random::{Purpose, Random};
 use crate::sampler::Order;
 use crate::targets::{Kind, Targets};
@@ -29,36 +28,6 @@ pub struct Recipe {
     pub substitute: bool,
     pub seed: u64,
     pub epoch: u64,
-}
-
-pub enum Label {
-    Class(i64),
-    Number(f32),
-    Array(Vec<f32>),
-}
-
-impl Label {
-    pub fn of(image: &Image<'_>, raw: bool) -> Result<Self, RecordError> {
-        Ok(match (raw, image.header.flag()) {
-            (false, _) => Self::Class(image.class()?),
-            (true, 0) => Self::Number(image.header.label),
-            (true, _) => Self::Array(image.header.labels().collect()),
-        })
-    }
-}
-
-pub struct Sample {
-    /// The image that is shown: another than was asked for, if that one is bad.
-    pub image: usize,
-    pub label: Label,
-    /// A record of [`Recipe::fields`] alone. It is empty if none is wanted.
-    pub fields: Vec<u8>,
-    pub views: Vec<Viewed>,
-    /// The upright width and height.
-    pub size: [usize; 2],
-    pub extras: Extras,
-    /// What was wrong with the image that was asked for.
-    pub replaces: Option<Box<Corruption>>,
 }
 
 /// Runs `work` on an image's bytes, and makes its failure name the record.

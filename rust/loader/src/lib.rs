@@ -14,10 +14,10 @@ mod stored_targets;
 mod targets;
 mod track;
 
-pub use columns::Columns;
+pub use columns::{Columns, Label};
 pub use draft::{Foreign, Pixels};
 pub use error::Error;
-pub use job::{Label, Recipe, Sample, decoding};
+pub use job::{Recipe, decoding};
 pub use pipeline::{Job, Pipeline, RawBuffer};
 pub use plan::{Plan, View, Viewed};
 pub use targets::{Kind, Targets};

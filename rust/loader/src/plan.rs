@@ -156,7 +156,6 @@ impl<'a> Run<'a> {
     ) -> Result<Viewed> {
         let (size, mut own, mut objects) = (self.draft.size, (Vec::new(), Vec::new()), Vec::new());
         if let Some(mut output) = view.output {
-            output.is_in_batch = !view.is_ragged;
             if view.is_ragged {
                 output.size = size;
                 own.0 = zeros(output.bytes().div_ceil(size_of::<f32>()))?;
@@ -200,7 +199,6 @@ impl<'a> Run<'a> {
             channels,
             dtype,
             layout: Layout::Planar,
-            is_in_batch: false,
         };
         let len = size[0] * size[1] * channels;
         if as_floats {

@@ -53,15 +53,8 @@ pub fn read<T>(
 }
 
 /// Waits until the records are at hand. The result has one item a line, or none if all are mapped.
-pub fn fetch(lines: &[Line<'_>], with_attachments: bool) -> Result<Vec<Fetched>> {
-    fetch_for(
-        lines,
-        if with_attachments {
-            Need::Attachments
-        } else {
-            Need::Records
-        },
-    )
+pub fn fetch(lines: &[Line<'_>]) -> Result<Vec<Fetched>> {
+    fetch_for(lines, Need::Records)
 }
 
 pub(crate) fn fetch_for(lines: &[Line<'_>], need: Need) -> Result<Vec<Fetched>> {

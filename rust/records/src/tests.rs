@@ -62,7 +62,7 @@ fn every_read_gives_the_record_or_fails() {
             for (position, record) in records.iter().enumerate() {
                 let expected = (!lost.contains(&position)).then_some(record);
                 let line = [(&file, position)];
-                let fetched = batch::fetch(&line, true).unwrap();
+                let fetched = batch::fetch_for(&line, crate::fetching::Need::Attachments).unwrap();
                 let reads = [
                     file.read(file.place(position), None, payload),
                     file.read(Place::at(file.offsets()[position], 0), None, payload),

@@ -145,7 +145,7 @@ pub fn copy(
             let lines = Vec::from_iter(group.iter().map(|&position| (file, position as usize)));
             let fetched = match is_in_order {
                 true => Vec::new(),
-                false => batch::fetch(&lines, false)?,
+                false => batch::fetch(&lines)?,
             };
             batch::read(&lines, &fetched, |records| {
                 for (line, record) in lines.iter().zip(records) {

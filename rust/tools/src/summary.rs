@@ -43,7 +43,7 @@ pub fn summarise(
     let mut summary = Summary::default();
     for batch in positions.chunks(1024) {
         let lines = Vec::from_iter(batch.iter().map(|&position| (file, position as usize)));
-        batch::read(&lines, &batch::fetch(&lines, false)?, |records| {
+        batch::read(&lines, &batch::fetch(&lines)?, |records| {
             records
                 .iter()
                 .for_each(|record| summary.add(&record.frames.payload(), images));

@@ -156,7 +156,7 @@ pub(crate) fn evenly_spaced(len: usize) -> impl Iterator<Item = usize> + Clone {
 fn face_ranges(file: &RecordFile, positions: &[usize]) -> Result<Vec<Option<(f32, f32)>>> {
     let lines = Vec::from_iter(positions.iter().map(|&position| (file, position)));
     if !file.rec.is_remote() {
-        return Ok(look_at(&lines, batch::fetch(&lines, false)?, face_range));
+        return Ok(look_at(&lines, batch::fetch(&lines)?, face_range));
     }
     let offsets = positions.iter().map(|&position| file.offsets()[position]);
     let starts = Vec::from_iter(offsets.map(|at| at..at.saturating_add(LONGEST_WITHOUT_IMAGE)));
