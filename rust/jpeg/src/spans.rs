@@ -67,7 +67,8 @@ impl Iterator for Spans<'_> {
 /// A lane idles once no span is left, so the shortest of the last few come last.
 fn longest_first_at_the_end(mut spans: Spans, source: &Source) -> impl Iterator<Item = Span> {
     let EntryPoints { interval, points } = spans.entry_points;
-    let mut last = VecDeque::from_iter(spans.by_ref().take(4 * LANES));
+    let mut last = VecDeque::with_capacity(4 * LANES);
+    last.extend(spans.by_ref().take(4 * LANES));
     let mut is_sorted = false;
     std::iter::from_fn(move || {
         if !is_sorted {
@@ -120,7 +121,7 @@ pub(crate) fn read(
                 0..source.blocks_per_mcu * mcus.len().min(max_mcus),
             );
         }
-        None => lanes.idle(lane, 0),
+        None => lanes.idle(lane),
     };
     let mut active: [_; LANES] = std::array::from_fn(|_| spans.next());
     for (lane, span) in active.iter().enumerate() {

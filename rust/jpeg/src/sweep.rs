@@ -146,7 +146,7 @@ impl Sweep {
             match trail.reading {
                 // Nothing leads to the other trails, which may lie in junk after the image.
                 0 if lane == 0 && trail.joins.is_none() => break,
-                0 => lanes.idle(lane, end.mcus * per_mcu),
+                0 => lanes.idle(lane),
                 count => lanes.start(
                     lane,
                     end.bit,
