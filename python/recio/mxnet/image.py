@@ -155,6 +155,7 @@ def fixed_crop(
     Raises:
         ValueError: The crop is empty, or starts outside the image.
     """
+    src = np.asarray(src)  # A plain array is quicker to slice.
     if min(x0, y0, w - 1, h - 1) < 0 or x0 >= src.shape[1] or y0 >= src.shape[0]:
         raise ValueError(f"the crop {x0, y0, w, h} is not in an image of shape {src.shape}")
     crop = src[y0 : y0 + h, x0 : x0 + w]
