@@ -144,6 +144,7 @@ def limit(request):
     return request.param
 
 
+@pytest.mark.slow
 def test_every_way_in_names_the_cause(tmp_path, limit):
     jobs, causes = [], []
     for name, (data, cause) in bad_images().items():
@@ -166,6 +167,7 @@ def test_every_way_in_names_the_cause(tmp_path, limit):
     assert not wrong, "\n".join(map(str, wrong))
 
 
+@pytest.mark.slow
 def test_sound_images_load_or_lack_memory(tmp_path, limit):
     profile = chunk(b"iCCP", b"a\0\0" + deflated_zeros(2000))
     text = chunk(b"zTXt", b"a\0\0" + deflated_zeros(2000))
@@ -184,6 +186,7 @@ def test_sound_images_load_or_lack_memory(tmp_path, limit):
     assert others == ["2", "2", "4", "1"]
 
 
+@pytest.mark.slow
 def test_absurd_options(rec, limit):
     write_images(rec, [encoded(picture())] * 3)
     expected = {

@@ -98,6 +98,7 @@ def test_samples_depend_only_on_seed_epoch_and_record(images):
     assert samples(pickle.loads(pickle.dumps(loader))) == second
 
 
+@pytest.mark.slow
 def test_the_shuffle_is_uniform(images):
     loader = recio.ImageLoader(recio.Reader(images)[:4], size=1, shuffle=True, threads=1)
     _, counts = np.unique([keys(loader) for _ in range(2400)], axis=0, return_counts=True)
@@ -106,6 +107,7 @@ def test_the_shuffle_is_uniform(images):
 
 
 @pytest.mark.parametrize("shape", [(60, 80), (150, 20)])
+@pytest.mark.slow
 def test_crops_are_distributed_as_torchvisions(rec, shape):
     import torch
     from torchvision.transforms import RandomResizedCrop
@@ -156,6 +158,7 @@ def test_another_datasets_state_is_refused(tmp_path, images):
         other.load_state_dict(recio.ImageLoader(images).state_dict())
 
 
+@pytest.mark.slow
 def test_ranks_slice_one_order(images):
     random, reader = Random(0), recio.Reader(images)
     for _ in range(150):
@@ -346,6 +349,7 @@ def test_no_thread_is_left_behind(images):
     assert loader_threads() == before
 
 
+@pytest.mark.slow
 def test_abandoned_passes_leave_no_memory_behind(images):
     if not os.path.exists("/proc/self/statm"):
         pytest.skip("this system does not report memory")
@@ -373,6 +377,7 @@ for _ in range(2):
         ("", 0),
     ],
 )
+@pytest.mark.slow
 def test_ctrl_c_and_exit_do_not_wait_for_the_batch(rec, ending, status):
     """Each batch here is minutes of work, so a wait would time out."""
     write_images(rec, [encoded(np.zeros((4000, 4000, 3), np.uint8), "PNG")], checksums=False)

@@ -149,6 +149,7 @@ def test_photos_resize_as_in_pillow(tmp_path, crop):
 
 @pytest.mark.parametrize("crop", [None, "center", "random"])
 @pytest.mark.parametrize("size", [(40, 56), (150, 100), (9, 11)])
+@pytest.mark.slow
 def test_every_kind_and_orientation_resizes_as_in_pillow(rec, crop, size):
     kinds = [("JPEG", {}), ("JPEG", {"progressive": True, "subsampling": 0}), ("PNG", {})]
     kinds += [("WEBP", {"lossless": True}), ("TIFF", {})]

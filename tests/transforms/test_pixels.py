@@ -160,6 +160,7 @@ def test_pillows_blur(photos):
     assert np.abs(blurred - expected).mean() < 0.6
 
 
+@pytest.mark.slow
 def test_generated_chains_of_geometry(rec):
     """Any of them may fuse, at sizes around a vector's length."""
     random = Random(0)

@@ -121,6 +121,7 @@ def test_a_preview_undoes_floats_that_python_made(images):
     assert np.abs(ours.preview().pixels.astype(int) - plain.preview().pixels).max() <= 1
 
 
+@pytest.mark.slow
 def test_a_step_that_refers_to_its_own_pass_is_collected(images):
     class Trainer:
         def __init__(self):
@@ -198,6 +199,7 @@ def test_a_pass_can_be_collected_on_one_of_its_own_threads(images):
     "taking",
     ["next(batches)", "threading.Thread(target=list, args=[batches], daemon=True).start()"],
 )
+@pytest.mark.slow
 def test_python_exits_during_a_pass(images, taking):
     code = f"""
 import sys, threading, time, warnings, recio
