@@ -56,7 +56,7 @@ def test_an_orientation_counts_however_it_is_stored(tmp_path, rec, name):
 
 
 def tiff(tags, offsets_tag, pieces):
-    """Pieces of one length. Each tag has one value, and the byte counts' tag is the last of them."""
+    """The pieces have one length. The last tag is that of their byte counts."""
     size, count = len(pieces[0]), len(pieces)
     lists = struct.pack(f"<{2 * count}I", *range(8, 8 + count * size, size), *[size] * count)
     body, (*plain, (counts_tag, _)) = b"".join(pieces), tags.items()
